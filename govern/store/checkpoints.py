@@ -23,7 +23,9 @@ from govern.store.merkle import Tree
 
 CHECKPOINT = "checkpoint"
 INDEXES = STATE, WAITING, POLICIES = "state", "waiting", "policies"
-_SETTINGS_AT_ONCE = 200
+#: A checkpoint takes in about this many runs and slots. Each may change a node, and all wait in memory.
+_KEYS_AT_ONCE = 512
+_SETTINGS_AT_ONCE = 32
 _PUT = "INSERT INTO settings VALUES {} ON CONFLICT (name) DO UPDATE SET value = excluded.value"
 
 
@@ -99,7 +101,7 @@ def grow(tree: Tree, backend: Backend, size: int) -> Iterator[Row]:
 def advance(
     backend: Backend, keys: Keys, *, upgrade: bool = False, answered: Mapping[str, int] | None = None
 ) -> None:
-    """Sign the entries that came since the last checkpoint, in one transaction.
+    """Sign the entries that came since the last checkpoint. Each batch is one transaction.
 
     With `upgrade`, a store of format 1 gets its indexes. The `answered` runs wait no more, as of a `seq`.
     """
@@ -109,7 +111,7 @@ def advance(
         raise Damaged("the end of its log was removed")
     while old.size < size or answered or (upgrade and old.indexes is None):
         try:
-            settings = _next(backend, keys, old, max(size, old.size), upgrade, answered or {})
+            reached, settings = _next(backend, keys, old, max(size, old.size), upgrade, answered or {})
         except Damaged:
             if newest(backend, keys) == old:  # Otherwise another process has replaced nodes of an index.
                 raise
@@ -119,38 +121,34 @@ def advance(
                     _put_all(backend, settings)
                     if upgrade and old.indexes is None:
                         backend.set_format(FORMAT)
-                    return
+                    if reached >= size:
+                        return
         old = newest(backend, keys)
 
 
 def _next(
     backend: Backend, keys: Keys, old: Checkpoint, size: int, upgrade: bool, answered: Mapping[str, int]
-) -> dict[str, bytes]:
-    """The settings that make up the next checkpoint."""
+) -> tuple[int, dict[str, bytes]]:
+    """The size of the next checkpoint, and the settings that make it up."""
     tree, roots, settings = old.tree(), old.indexes, dict[str, bytes]()
     changes: dict[str, dict[str, Json]] = {name: {} for name in INDEXES}
     if upgrade and roots is None:
         changes, roots = _of_format_1(backend, old), dict.fromkeys(changes)
     for row in grow(tree, backend, size):
         _note(row, changes)
+        if len(changes[STATE]) >= _KEYS_AT_ONCE:
+            break
     if roots is not None:
         indexes = {name: Index(backend, name) for name in INDEXES}
         for run, seq in answered.items():
             held = changes[WAITING].get(key := key_of_run(run)) or indexes[WAITING].get(roots[WAITING], key)
             if held and held[0] <= seq:
                 changes[WAITING][key] = None
-        roots = dict(roots)
-        for name, index in indexes.items():
-            # What was signed never goes back, whatever a later entry says.
-            later = {
-                key: new
-                for key, new in changes[name].items()
-                if new is None or (signed := index.get(roots[name], key)) is None or new[0] > signed[0]
-            }
-            roots[name] = index.update(roots[name], later)
+        roots = {name: index.update(roots[name], changes[name]) for name, index in indexes.items()}
+        for index in indexes.values():
             settings |= index.written
     checkpoint = sign(tree, keys, peaks=[peak.hex() for peak in tree.peaks], indexes=roots)
-    return settings | {CHECKPOINT: dumps(checkpoint)}
+    return tree.size, settings | {CHECKPOINT: dumps(checkpoint)}
 
 
 def _note(row: Row, changes: dict[str, dict[str, Json]]) -> None:

@@ -45,14 +45,14 @@ _IF_CHECKED = (
     " THEN {} ELSE 'unchecked' END"
 )
 _LOG = (
-    "FROM (SELECT * FROM log WHERE position > ? ORDER BY position LIMIT {rows}) AS l,"
+    f"FROM (SELECT * FROM log WHERE position > ? ORDER BY position LIMIT {_PAGE_ROWS}) AS l,"
     " LATERAL (SELECT * FROM entries WHERE run = l.run AND seq = l.seq LIMIT 1) AS e"
 )
 _PAGE = (
     "SELECT place, run, seq, body, sealed, hash FROM (SELECT *, sum(length(sealed)) OVER (ORDER BY place)"
     f" - length(sealed) AS before FROM ({{}}) AS rows) AS sized WHERE before <= {_PAGE_BYTES} ORDER BY place"
 )
-_LOG_PAGE = _PAGE.format(f"SELECT position AS place, e.* {_LOG.format(rows=_PAGE_ROWS)}")
+_LOG_PAGE = _PAGE.format(f"SELECT position AS place, e.* {_LOG}")
 _RUN_PAGE = _PAGE.format(
     f"SELECT seq AS place, * FROM entries WHERE run = ? AND seq > ? ORDER BY seq LIMIT {_PAGE_ROWS}"
 )
@@ -227,7 +227,7 @@ class PostgresBackend:
 
     def clear_log(self, after: int) -> list[Row]:
         columns = "position, e.run, e.seq, body, ''::bytea, hash"
-        statement = f"SELECT {columns} {_LOG.format(rows=_PLACED_AT_ONCE)} ORDER BY position"
+        statement = f"SELECT {columns} {_LOG} ORDER BY position"
         return [Row(*row[1:]) for row in self._placed(statement, after)]
 
     def slot(self, name: bytes) -> SlotRow | None:
