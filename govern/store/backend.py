@@ -1,9 +1,11 @@
 """What a database has to offer. It keeps bytes, and knows nothing of keys, events or rules."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from itertools import chain, islice
+from typing import Any, NamedTuple, Self
 
 from govern.errors import StoreError
 
@@ -13,6 +15,14 @@ FORMAT = 2
 LOG_FORMAT = 1
 #: What a rotation locks. No run has this name.
 KEYS_LOCK = "\0keys"
+#: The most that one page of entries holds.
+PAGE_ROWS, PAGE_BYTES = 1024, 16 * 1024 * 1024
+_SETTINGS_AT_ONCE = 32
+_NEWS = (
+    "SELECT EXISTS (SELECT 1 FROM entries WHERE run = ? AND seq > ?),"
+    " EXISTS (SELECT 1 FROM settings WHERE name = ?), (SELECT value FROM settings WHERE name = 'checkpoint')"
+)
+_PUT = "INSERT INTO settings VALUES {} ON CONFLICT (name) DO UPDATE SET value = excluded.value"
 
 
 class Damaged(StoreError):
@@ -39,6 +49,8 @@ class Diverged(Conflict):
 
 
 class Row(NamedTuple):
+    """One entry as it is stored."""
+
     run: str
     seq: int
     body: bytes
@@ -47,12 +59,21 @@ class Row(NamedTuple):
 
 
 class RunRow(NamedTuple):
+    """A run's record, with the digest of the policy that it started with."""
+
     policy: str
     #: The run's key, wrapped by the master key; None once the run is forgotten.
     key: bytes | None
 
+    @classmethod
+    def of(cls, policy: str, key: bytes) -> Self:
+        """From the table's columns. SQLite keeps a forgotten key as zeros."""
+        return cls(policy, key if any(key) else None)
+
 
 class SlotRow(NamedTuple):
+    """A value that runs share, as it is stored."""
+
     #: The run whose key seals it; None for the master key.
     run: str | None
     sealed: bytes
@@ -63,6 +84,15 @@ class Lease(NamedTuple):
 
     run: str | None
     at: float
+
+
+class News(NamedTuple):
+    """What a process that knows a run up to some entry may have missed."""
+
+    has_entries: bool
+    #: Whether a writer has asked the others to wait.
+    has_turn: bool
+    checkpoint: bytes | None
 
 
 @dataclass(slots=True)
@@ -83,15 +113,18 @@ class Append:
     checkpoint: bytes | None = None
 
 
-class Backend(Protocol):
+class Backend(ABC):
     """Every method is safe across threads and processes, and raises `StoreError` when it fails."""
 
+    @abstractmethod
     def locked(self, run: str | None) -> AbstractContextManager[None]:
         """One transaction in which no other writer touches a run, or holds the same name (or None)."""
 
+    @abstractmethod
     def is_free(self, *, writing: bool) -> bool:
         """Whether a read, or a write, would go through at once. It waits only a moment; it never raises."""
 
+    @abstractmethod
     def append(self, change: Append) -> None:
         """Store atomically, taking slots in sorted order.
 
@@ -99,43 +132,82 @@ class Backend(Protocol):
         `Unchecked` if it names a checkpoint, and that is not the store's or the run has a turn.
         """
 
-    def run(self, run: str) -> RunRow | None: ...
+    def run(self, run: str) -> RunRow | None:
+        rows = self.query(f"SELECT policy, {self._blob('key')} FROM runs WHERE run = ?", run)
+        return RunRow.of(*rows[0]) if rows else None
 
+    @abstractmethod
     def entries(self, run: str, after: int) -> list[Row]:
         """The next page of a run's entries, by `seq`."""
 
-    def log(self, after: int) -> list[Row]:
-        """The next page of all entries, after the first so many. Their order is fixed and has no gap."""
+    def last(self, run: str) -> Row | None:
+        """A run's last entry. Its body and its sealed part may be left out."""
+        rows = self.query("SELECT seq, hash FROM entries WHERE run = ? ORDER BY seq DESC LIMIT 1", run)
+        return Row(run, rows[0][0], b"", b"", rows[0][1]) if rows else None
+
+    def news(self, run: str, seq: int) -> News:
+        return News(*self.query(_NEWS, run, seq, f"turn {run}")[0])
+
+    @abstractmethod
+    def log(self, after: int, *, sealed: bool = True) -> list[Row]:
+        """The next page of all entries, after the first so many. Their order is fixed and has no gap.
+
+        Without `sealed`, their sealed parts may be left out.
+        """
 
     def clear_log(self, after: int) -> list[Row]:
-        """The same, without their sealed parts."""
+        return self.log(after, sealed=False)
 
+    @abstractmethod
     def size(self) -> int:
         """The length of the log, with every entry that was stored before this call."""
 
-    def slot(self, name: bytes) -> SlotRow | None: ...
+    def slot(self, name: bytes) -> SlotRow | None:
+        rows = self.query("SELECT run, sealed FROM slots WHERE name = ?", name)
+        return SlotRow(*rows[0]) if rows else None
 
-    def setting(self, name: str) -> bytes | None: ...
+    def setting(self, name: str) -> bytes | None:
+        rows = self.query(f"SELECT {self._blob('value')} FROM settings WHERE name = ?", name)
+        return bytes(rows[0][0]) if rows else None
 
-    def put_setting(self, name: str, value: bytes) -> None: ...
+    def put_setting(self, name: str, value: bytes) -> None:
+        self.put_settings({name: value})
 
+    def put_settings(self, settings: Mapping[str, bytes]) -> None:
+        """Several are stored together only inside `locked`."""
+        remaining = iter(settings.items())
+        while some := list(islice(remaining, _SETTINGS_AT_ONCE)):
+            self.query(_PUT.format(", ".join(["(?, ?)"] * len(some))), *chain.from_iterable(some))
+
+    @abstractmethod
     def format(self) -> int: ...
 
+    @abstractmethod
     def set_format(self, version: int) -> None: ...
 
+    @abstractmethod
     def put_sealed(self, name: str, value: bytes, keys: bytes, lease: Lease | None) -> None:
         """Put a setting, or raise `Rotated` if the setting `keys` is there and is not as given."""
 
+    @abstractmethod
     def query(self, statement: str, *values: object) -> list[Any]:
-        """For upkeep: SQL that every backend understands, with `?` for each value."""
+        """Run SQL that every backend understands, with `?` for each value."""
 
     def waiting(self) -> list[str]:
         """The runs in which an event may still wait for a person."""
+        return [run for (run,) in self.query("SELECT run FROM waiting ORDER BY run")]
 
     def clear_waiting(self, run: str, seq: int) -> None:
         """Take a run off that list, unless an entry after `seq` put it there."""
+        self.query("DELETE FROM waiting WHERE run = ? AND seq <= ?", run, seq)
 
+    @abstractmethod
     def scrub(self) -> None:
         """Leave no copy of a destroyed key on disk."""
 
+    @abstractmethod
     def close(self) -> None: ...
+
+    def _blob(self, column: str) -> str:
+        """The SQL that reads a column as bytes."""
+        return column

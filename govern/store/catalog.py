@@ -53,7 +53,7 @@ def cards(store: Store) -> Iterator[tuple[str, Card | Damaged]]:
     store.newest_checkpoint()
     for run, policy, key in tables.rows(store.backend, "runs"):
         try:
-            yield run, _card(store, run, RunRow(policy, key if any(key) else None))
+            yield run, _card(store, run, RunRow.of(policy, key))
         except Damaged as error:
             yield run, error
 
@@ -73,8 +73,8 @@ def _card(store: Store, run: str, record: RunRow) -> Card:
     card, key = Card(run=run, first_policy=record.policy, policy=record.policy), store.unwrap(run, record)
     if key is None:
         card.is_forgotten = True
-        if last := store.backend.query("SELECT MAX(seq) FROM entries WHERE run = ?", run)[0][0]:
-            card.seq, card.last = last, entries.body_of(store.backend.entries(run, last - 1)[0])["at"]
+        if last := store.backend.last(run):
+            card.seq, card.last = last.seq, entries.body_of(store.backend.entries(run, last.seq - 1)[0])["at"]
         return card
     with suppress(StoreError, ValueError):  # It is only a cache.
         if sealed := store.backend.setting(card_name(run)):

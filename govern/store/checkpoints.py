@@ -8,7 +8,6 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from hashlib import sha256
-from itertools import islice
 from time import time
 from typing import NamedTuple
 
@@ -25,11 +24,11 @@ CHECKPOINT = "checkpoint"
 INDEXES = STATE, WAITING, POLICIES = "state", "waiting", "policies"
 #: A checkpoint takes in about this many runs and slots. Each may change a node, and all wait in memory.
 _KEYS_AT_ONCE = 512
-_SETTINGS_AT_ONCE = 32
-_PUT = "INSERT INTO settings VALUES {} ON CONFLICT (name) DO UPDATE SET value = excluded.value"
 
 
 class Checkpoint(NamedTuple):
+    """A checkpoint whose signature was checked. The default stands for none."""
+
     stored: bytes = b""
     size: int = 0
     peaks: tuple[bytes, ...] = ()
@@ -91,7 +90,7 @@ def newest(backend: Backend, keys: Keys) -> Checkpoint:
 def grow(tree: Tree, backend: Backend, size: int) -> Iterator[Row]:
     """Add the log's next entries to a tree, up to a size, and give each."""
     while tree.size < size:
-        if not (page := backend.clear_log(tree.size)):
+        if not (page := backend.log(tree.size, sealed=False)):
             raise Damaged("the end of its log was removed")
         for row in page[: size - tree.size]:
             tree.add(row.hash)
@@ -118,7 +117,7 @@ def advance(
         else:
             with backend.locked(None):
                 if (backend.setting(CHECKPOINT) or b"") == old.stored:
-                    _put_all(backend, settings)
+                    backend.put_settings(settings)
                     if upgrade and old.indexes is None:
                         backend.set_format(FORMAT)
                     if reached >= size:
@@ -175,10 +174,3 @@ def _of_format_1(backend: Backend, old: Checkpoint) -> dict[str, dict[str, Json]
     if tree.root() != old.tree().root():
         raise Damaged("its entries are not those that its last checkpoint signed")
     return changes | {WAITING: {key_of_run(run): [seq, run] for run, seq in tables.rows(backend, "waiting")}}
-
-
-def _put_all(backend: Backend, settings: dict[str, bytes]) -> None:
-    remaining = iter(settings.items())
-    while some := list(islice(remaining, _SETTINGS_AT_ONCE)):
-        rows = ", ".join(["(?, ?)"] * len(some))
-        backend.query(_PUT.format(rows), *(part for pair in some for part in pair))

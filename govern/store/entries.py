@@ -174,9 +174,7 @@ def _adapter(kind: str) -> TypeAdapter[Any]:
 
 
 def last_of(backend: Backend, run: str) -> Row | None:
-    """What a run's next entry needs of its last."""
-    found = backend.query("SELECT seq, hash FROM entries WHERE run = ? ORDER BY seq DESC LIMIT 1", run)
-    return Row(run, found[0][0], b"", b"", found[0][1]) if found else None
+    return backend.last(run)
 
 
 def signed_row(body: dict[str, Json], keys: Keys) -> Row:

@@ -35,6 +35,8 @@ _NAMES_KEPT = 512
 
 
 class Recorded(NamedTuple):
+    """A decision that is stored."""
+
     decision: Decision
     #: What the entry holds in the clear.
     body: dict[str, Json]
@@ -78,10 +80,30 @@ class Journal:
     def state(self, *, current: bool = False) -> State:
         """With `current`, it includes what other processes have stored."""
         with self.lock:
-            if self._state is None or current:
+            if self._state is None or (current and not self._is_current(self._state)):
                 known, self._state = self._state, None  # A state that is left half changed is dropped.
                 self._state = self._catch_up(known if self._last else None)
             return self._state
+
+    def _is_current(self, state: State) -> bool:
+        if self.store.signed.copy or not (self._last or state.policy is self._new_policy()):
+            return False
+        news = self.store.backend.news(self.run, self.seq)
+        return not news.has_entries and news.checkpoint == self._checked
+
+    def is_at_hand(self) -> bool:
+        """Whether an entry would be stored at once. The caller holds the lock.
+
+        It would not if the run has to be read from the store, or if another writer is at work.
+        """
+        backend = self.store.backend
+        if not (self.store.is_ready and (self._state or not self._last) and backend.is_free(writing=True)):
+            return False
+        try:
+            news = backend.news(self.run, self.seq)
+        except StoreError:
+            return False
+        return not (news.has_entries or news.has_turn)
 
     def _catch_up(self, state: State | None) -> State:
         store, keys = self.store, self.store.open()
@@ -99,7 +121,7 @@ class Journal:
                 self._last, state = snapshot
             self._saved = self.seq
         if self._key is None:  # All its events are denied, whatever has become of its entries.
-            self._last = entries.last_of(store.backend, self.run)
+            self._last = store.backend.last(self.run)
         for row, body in entries.chained(store.backend, self.run, self._last):
             if body.get("type") == entries.FORGET:
                 self._key, self._hidden, state = None, (None, {}), State(state.policy, b"")

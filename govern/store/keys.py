@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 
 from cryptography.exceptions import InvalidSignature, InvalidTag, UnsupportedAlgorithm
@@ -15,7 +16,7 @@ from govern._util.documents import read_text
 from govern.errors import InputError, StoreError
 from govern.store.backend import Damaged
 
-_NONCE = 12
+_NONCE, _BOXES_KEPT = 12, 256
 KEY_FILE_BYTES = 65536
 
 
@@ -111,12 +112,11 @@ class Keys:
         self.naming = Secretbox(naming)
         #: The setting `keys` while these are the current ones; None for keys that no store records.
         self.fingerprint = fingerprint
+        #: The key of a record, by its name. Deriving one costs more than using it.
+        self.box = lru_cache(_BOXES_KEPT)(partial(RecordBox, self))
 
     def sign(self, purpose: str, data: bytes) -> bytes:
         return self._signing.sign(_signed_bytes(purpose, data))
-
-    def box(self, name: bytes) -> "RecordBox":
-        return RecordBox(self, name)
 
 
 class RecordBox(Secretbox):

@@ -15,20 +15,21 @@ from govern.errors import StoreError
 from govern.store.backend import (
     FORMAT,
     KEYS_LOCK,
+    PAGE_BYTES,
+    PAGE_ROWS,
     Append,
+    Backend,
     Conflict,
     Damaged,
     Diverged,
     Lease,
     Rotated,
     Row,
-    RunRow,
-    SlotRow,
     Unchecked,
 )
 from govern.store.connections import Connection, Pool, Stalled, failure
 
-_PAGE_ROWS, _PAGE_BYTES, _PLACED_AT_ONCE = 1024, 16 * 1024 * 1024, 10_000
+_PLACED_AT_ONCE = 10_000
 #: Slots share this many locks, since the server's table of locks is small.
 _SLOT_LOCKS = 4096
 _REFUSALS = {"conflict": Conflict, "diverged": Diverged, "rotated": Rotated, "unchecked": Unchecked}
@@ -45,16 +46,17 @@ _IF_CHECKED = (
     " THEN {} ELSE 'unchecked' END"
 )
 _LOG = (
-    f"FROM (SELECT * FROM log WHERE position > ? ORDER BY position LIMIT {_PAGE_ROWS}) AS l,"
+    f"FROM (SELECT * FROM log WHERE position > ? ORDER BY position LIMIT {PAGE_ROWS}) AS l,"
     " LATERAL (SELECT * FROM entries WHERE run = l.run AND seq = l.seq LIMIT 1) AS e"
 )
 _PAGE = (
     "SELECT place, run, seq, body, sealed, hash FROM (SELECT *, sum(length(sealed)) OVER (ORDER BY place)"
-    f" - length(sealed) AS before FROM ({{}}) AS rows) AS sized WHERE before <= {_PAGE_BYTES} ORDER BY place"
+    f" - length(sealed) AS before FROM ({{}}) AS rows) AS sized WHERE before <= {PAGE_BYTES} ORDER BY place"
 )
 _LOG_PAGE = _PAGE.format(f"SELECT position AS place, e.* {_LOG}")
+_CLEAR_LOG_PAGE = f"SELECT position, e.run, e.seq, body, ''::bytea, hash {_LOG} ORDER BY position"
 _RUN_PAGE = _PAGE.format(
-    f"SELECT seq AS place, * FROM entries WHERE run = ? AND seq > ? ORDER BY seq LIMIT {_PAGE_ROWS}"
+    f"SELECT seq AS place, * FROM entries WHERE run = ? AND seq > ? ORDER BY seq LIMIT {PAGE_ROWS}"
 )
 
 
@@ -88,7 +90,9 @@ class _Thread(threading.local):
     lost: tuple[str, list[int], list[int]] | None = None
 
 
-class PostgresBackend:
+class PostgresBackend(Backend):
+    """A database that many processes and machines share."""
+
     def __init__(self, url: str) -> None:
         self._pool = _pools.get(url) or _pools.setdefault(url, Pool(url, _check_format))
         self._thread = _Thread()
@@ -200,10 +204,6 @@ class PostgresBackend:
             self._thread.lost = row.run, *locks
             raise _REFUSALS[outcome]
 
-    def run(self, run: str) -> RunRow | None:
-        rows = self.query("SELECT policy, key FROM runs WHERE run = ?", run)
-        return next((RunRow(policy, key if any(key) else None) for policy, key in rows), None)
-
     def entries(self, run: str, after: int) -> list[Row]:
         return [Row(*row[1:]) for row in self.query(_RUN_PAGE, run, after)]
 
@@ -214,35 +214,14 @@ class PostgresBackend:
             pass
         return int(self.query("SELECT coalesce(max(position), 0) FROM log")[0][0])
 
-    def _placed(self, statement: str, after: int) -> list[Any]:
+    def log(self, after: int, *, sealed: bool = True) -> list[Row]:
+        statement = _LOG_PAGE if sealed else _CLEAR_LOG_PAGE
         rows = self.query(statement, after)
         if not rows and self.size() > after:
             rows = self.query(statement, after) or [(None,)]
         if rows and rows[-1][0] != after + len(rows):
             raise Damaged("entries were removed from its log")
-        return rows
-
-    def log(self, after: int) -> list[Row]:
-        return [Row(*row[1:]) for row in self._placed(_LOG_PAGE, after)]
-
-    def clear_log(self, after: int) -> list[Row]:
-        columns = "position, e.run, e.seq, body, ''::bytea, hash"
-        statement = f"SELECT {columns} {_LOG} ORDER BY position"
-        return [Row(*row[1:]) for row in self._placed(statement, after)]
-
-    def slot(self, name: bytes) -> SlotRow | None:
-        rows = self.query("SELECT run, sealed FROM slots WHERE name = ?", name)
-        return SlotRow(*rows[0]) if rows else None
-
-    def setting(self, name: str) -> bytes | None:
-        rows = self.query("SELECT value FROM settings WHERE name = ?", name)
-        return bytes(rows[0][0]) if rows else None
-
-    def put_setting(self, name: str, value: bytes) -> None:
-        statement = (
-            "INSERT INTO settings VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
-        )
-        self.query(statement, name, value)
+        return [Row(*row[1:]) for row in rows]
 
     def format(self) -> int:
         return int(self.setting("format") or 1)
@@ -254,12 +233,6 @@ class PostgresBackend:
         statement = "VALUES (put_sealed(?::bigint, ?, ?::text, ?, ?::text, ?::float8))"
         if not self.query(statement, _KEYS_LOCK, keys, name, value, *(lease or (None, None)))[0][0]:
             raise Rotated
-
-    def waiting(self) -> list[str]:
-        return [run for (run,) in self.query("SELECT run FROM waiting ORDER BY run")]
-
-    def clear_waiting(self, run: str, seq: int) -> None:
-        self.query("DELETE FROM waiting WHERE run = ? AND seq <= ?", run, seq)
 
     def load(self, table: str, rows: Iterable[Sequence[object]]) -> None:
         """Add many rows, inside `locked`."""

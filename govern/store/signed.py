@@ -21,42 +21,42 @@ class Signed:
 
     def __init__(self, backend: Backend, keys: Callable[[], Keys], copy: Path | None) -> None:
         """`copy` is a file that keeps the newest checkpoint away from the store."""
-        self._backend, self._keys, self._copy = backend, keys, copy
+        self._backend, self._keys, self.copy = backend, keys, copy
         self._indexes = {name: Index(backend, name) for name in INDEXES}
         self.checkpoint = Checkpoint()
 
     def refresh(self) -> Checkpoint:
         known = self.checkpoint
-        if self._copy is None and self._backend.setting(CHECKPOINT) == known.stored:
+        if self.copy is None and self._backend.setting(CHECKPOINT) == known.stored:
             return known
         kept = self._kept()  # First, since another process may move both on.
         checkpoint = checkpoints.newest(self._backend, self._keys())
         if kept:
             self._check_growth(kept, checkpoint)
-        if self._copy and checkpoint.stored and (kept is None or checkpoint.size > kept.size):
+        if self.copy and checkpoint.stored and (kept is None or checkpoint.size > kept.size):
             try:
-                write_file(self._copy, f"{checkpoint.stored.decode()}\n", 0o644)
+                write_file(self.copy, f"{checkpoint.stored.decode()}\n", 0o644)
             except OSError as error:
-                raise StoreError(f"{self._copy} cannot be written: {error.strerror}") from None
+                raise StoreError(f"{self.copy} cannot be written: {error.strerror}") from None
         self.checkpoint = checkpoint
         return checkpoint
 
     def _kept(self) -> Checkpoint | None:
         try:
-            return checkpoints.parse(self._copy.read_bytes(), self._keys()) if self._copy else None
+            return checkpoints.parse(self.copy.read_bytes(), self._keys()) if self.copy else None
         except FileNotFoundError:
             return None
         except OSError as error:
-            raise StoreError(f"{self._copy} cannot be read: {error.strerror}") from None
+            raise StoreError(f"{self.copy} cannot be read: {error.strerror}") from None
         except Damaged:
-            raise StoreError(f"{self._copy} holds no checkpoint of this store") from None
+            raise StoreError(f"{self.copy} holds no checkpoint of this store") from None
 
     def _check_growth(self, kept: Checkpoint, checkpoint: Checkpoint) -> None:
         tree = kept.tree()
         for _ in checkpoints.grow(tree, self._backend, checkpoint.size):
             pass
         if tree.root() != checkpoint.tree().root():
-            raise Damaged(f"it was put back to a time before the checkpoint in {self._copy}")
+            raise Damaged(f"it was put back to a time before the checkpoint in {self.copy}")
 
     def _ask(self, name: str, question: Callable[[Index, str | None], T]) -> T:
         while True:

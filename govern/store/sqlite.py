@@ -13,21 +13,21 @@ from weakref import WeakSet
 from govern.errors import StoreError
 from govern.store.backend import (
     FORMAT,
+    PAGE_BYTES,
+    PAGE_ROWS,
     Append,
+    Backend,
     Conflict,
     Damaged,
     Lease,
     Rotated,
     Row,
-    RunRow,
-    SlotRow,
     Unchecked,
 )
 
 #: How many seconds a writer waits for another before its event is denied.
 PATIENCE = 5.0
 _MOMENT = 0.002
-_PAGE_ROWS, _PAGE_BYTES = 1024, 16 * 1024 * 1024
 _SCHEMA = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB NOT NULL)",
     "CREATE TABLE leases (name TEXT PRIMARY KEY, run TEXT, at REAL NOT NULL)",
@@ -52,22 +52,26 @@ _WAL_BYTES, _WRITE_BYTES = 16 * 1024 * 1024, 16 * 1024
 _DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
 
-class SqliteBackend:
+class SqliteBackend(Backend):
+    """One connection, which the threads of a process take in turns."""
+
     def __init__(self, file: Path | None, *, fsync: bool = False, spill: bool = False) -> None:
         """With no file it is in memory; with `spill`, what outgrows the cache goes to a nameless file."""
         self._file, self._fsync, self._spill = file, fsync, spill
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
+        #: A connection that never waits, for `is_free`.
+        self._probe: sqlite3.Connection | None = None
         #: How much more may be written before the size of the write-ahead log is looked at.
         self._room = 0
         _backends.add(self)
 
-    def _open(self) -> sqlite3.Connection:
+    def _open(self, patience: float) -> sqlite3.Connection:
         target = f"{self._file.as_uri()}?mode=rw" if self._file else "" if self._spill else ":memory:"
-        return sqlite3.connect(target, PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
+        return sqlite3.connect(target, patience, isolation_level=None, check_same_thread=False, uri=True)
 
     def _connect(self) -> sqlite3.Connection:
-        db = self._open()
+        db = self._open(PATIENCE)
         try:
             _enter_wal(db)
             db.execute(f"PRAGMA synchronous = {'FULL' if self._fsync else 'NORMAL'}")
@@ -87,32 +91,20 @@ class SqliteBackend:
             raise
         return db
 
-    @contextmanager
-    def _db(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                self._connection = self._connection or self._connect()
-                yield self._connection
-            except sqlite3.Error as error:
-                raise self._failure(error) from None
-
     def _failure(self, error: sqlite3.Error) -> StoreError:
         if getattr(error, "sqlite_errorname", "").startswith(_DAMAGED):
             self.close()  # Its cache would outlast a repair of the file.
         return StoreError(f"{self._file or 'the store'}: {error}")
 
-    def _query(self, statement: str, *values: object) -> list[Any]:
-        with self._lock:  # Not `_db`, which would cost as much as the statement.
+    def query(self, statement: str, *values: object) -> list[Any]:
+        with self._lock:
             try:
                 self._connection = self._connection or self._connect()
-                return self._connection.execute(statement, values).fetchall()
+                rows = self._connection.execute(statement, values).fetchall()
             except sqlite3.Error as error:
                 raise self._failure(error) from None
-
-    def query(self, statement: str, *values: object) -> list[Any]:
-        rows = self._query(statement, *values)
-        if not statement.startswith("SELECT"):
-            self._wrote(sum(len(value) for value in values if isinstance(value, bytes)))
+        if not statement.startswith(("SELECT", "PRAGMA")):
+            self._wrote(sum([len(value) for value in values if type(value) is bytes]))
         return rows
 
     def _wrote(self, size: int) -> None:
@@ -130,23 +122,27 @@ class SqliteBackend:
         Before SQLite 3.51.3, a write that starts the log anew just as another connection begins to copy it
         can corrupt the database (sqlite.org/wal.html#walresetbug). SQLite's own copying takes that risk.
         """
-        with closing(self._open()) as guard:
+        with closing(self._open(PATIENCE)) as guard:
             guard.execute("BEGIN IMMEDIATE")
             db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     @contextmanager
     def locked(self, run: str | None) -> Iterator[None]:
-        with self._db() as db:
-            if db.in_transaction:
+        with self._lock:
+            if self._connection and self._connection.in_transaction:
                 yield
                 return
-            db.execute("BEGIN IMMEDIATE")
             try:
-                yield
-                db.execute("COMMIT")
-            finally:
-                if db is self._connection and db.in_transaction:
-                    db.execute("ROLLBACK")
+                db = self._connection = self._connection or self._connect()
+                try:
+                    db.execute("BEGIN IMMEDIATE")
+                    yield
+                    db.execute("COMMIT")
+                finally:
+                    if db is self._connection and db.in_transaction:
+                        db.execute("ROLLBACK")
+            except sqlite3.Error as error:
+                raise self._failure(error) from None
         self._wrote(0)
 
     def is_free(self, *, writing: bool) -> bool:
@@ -156,12 +152,12 @@ class SqliteBackend:
         try:
             if (db := self._connection) is None or db.in_transaction:
                 return False
-            if writing:  # In WAL mode a reader never waits for a writer.
+            if writing and self._file:  # In WAL mode a reader never waits for a writer.
+                self._probe = self._probe or self._open(0)
                 try:
-                    for statement in ("PRAGMA busy_timeout = 0", "BEGIN IMMEDIATE", "COMMIT"):
-                        db.execute(statement)
+                    self._probe.execute("BEGIN IMMEDIATE")
                 finally:
-                    db.execute(f"PRAGMA busy_timeout = {int(PATIENCE * 1000)}")
+                    self._probe.rollback()
         except sqlite3.Error:
             return False
         finally:
@@ -178,109 +174,94 @@ class SqliteBackend:
                 raise Conflict
             self._insert(change)
             if change.run and change.run.key:
-                self._query("INSERT INTO runs VALUES (?, ?, ?)", change.row.run, *change.run)
+                self.query("INSERT INTO runs VALUES (?, ?, ?)", change.row.run, *change.run)
             elif change.run:
                 # In place: if rows moved, SQLite would leave copies of other runs' keys in the gaps.
-                self._query("UPDATE runs SET key = zeroblob(length(key)) WHERE run = ?", change.row.run)
+                self.query("UPDATE runs SET key = zeroblob(length(key)) WHERE run = ?", change.row.run)
             for name, slot in sorted(change.written.items()):
-                self._query("INSERT OR REPLACE INTO slots VALUES (?, ?, ?)", name, *slot)
+                self.query("INSERT OR REPLACE INTO slots VALUES (?, ?, ?)", name, *slot)
             if change.waits:
-                self._query("INSERT OR REPLACE INTO waiting VALUES (?, ?)", change.row.run, change.row.seq)
+                self.query("INSERT OR REPLACE INTO waiting VALUES (?, ?)", change.row.run, change.row.seq)
 
     def _check_keys(self, keys: bytes | None) -> None:
         if keys and self.setting("keys") not in (keys, None):
             raise Rotated
 
     def _insert(self, change: Append) -> None:
-        row = change.row
+        run, seq, body, sealed, digest = change.row
+        # sqlite3 looks for an adapter for each `bytes`, which takes longer than a copy.
+        values = run, seq, bytearray(body), bytearray(sealed), bytearray(digest)
         with self._lock:
             try:
                 db = self._connection = self._connection or self._connect()
                 if change.checkpoint:
-                    db.execute(_INSERT_IF_CHECKED, (*row, change.checkpoint))
+                    db.execute(_INSERT_IF_CHECKED, (*values, bytearray(change.checkpoint)))
                 else:
-                    db.execute(_INSERT, row)
+                    db.execute(_INSERT, values)
             except sqlite3.Error as error:
                 raise _REFUSALS.get(getattr(error, "sqlite_errorname", "")) or self._failure(error) from None
         if self._file:
-            self._wrote(len(row.sealed))
-
-    def run(self, run: str) -> RunRow | None:
-        rows = self._query("SELECT policy, CAST(key AS BLOB) FROM runs WHERE run = ?", run)
-        return next((RunRow(policy, key if any(key) else None) for policy, key in rows), None)
+            self._wrote(len(sealed))
 
     def entries(self, run: str, after: int) -> list[Row]:
         return list(self._page(f"{_ROWS} WHERE run = ? AND seq > ? ORDER BY seq", run, after).values())
 
-    def log(self, after: int, rows: str = _ROWS) -> list[Row]:
-        page = self._page(f"{rows} WHERE position > ? ORDER BY position", after)
+    def log(self, after: int, *, sealed: bool = True) -> list[Row]:
+        page = self._page(f"{_ROWS if sealed else _CLEAR_ROWS} WHERE position > ? ORDER BY position", after)
         if page and max(page) != after + len(page):
             raise Damaged("entries were removed from its log")
         return list(page.values())
 
-    def clear_log(self, after: int) -> list[Row]:
-        return self.log(after, _CLEAR_ROWS)
-
     def size(self) -> int:
-        return int(self._query("SELECT coalesce(max(position), 0) FROM entries")[0][0])
+        return int(self.query("SELECT coalesce(max(position), 0) FROM entries")[0][0])
 
     def _page(self, statement: str, *values: object) -> dict[int, Row]:
         page, size = {}, 0
-        with self._db() as db:
-            cursor = db.execute(f"{statement} LIMIT {_PAGE_ROWS}", values)
-            for position, *fields in cursor:
-                row = page[position] = Row(*fields)
-                if (size := size + len(row.sealed)) > _PAGE_BYTES:
-                    break
-            cursor.close()
+        with self._lock:
+            try:
+                db = self._connection = self._connection or self._connect()
+                with closing(db.execute(f"{statement} LIMIT {PAGE_ROWS}", values)) as cursor:
+                    for position, run, seq, body, sealed, digest in cursor:
+                        page[position] = Row(run, seq, body, sealed, digest)
+                        if (size := size + len(sealed)) > PAGE_BYTES:
+                            break
+            except sqlite3.Error as error:
+                raise self._failure(error) from None
         return page
 
-    def slot(self, name: bytes) -> SlotRow | None:
-        return next(
-            map(SlotRow._make, self._query("SELECT run, sealed FROM slots WHERE name = ?", name)), None
-        )
-
-    def setting(self, name: str) -> bytes | None:
-        rows = self._query("SELECT CAST(value AS BLOB) FROM settings WHERE name = ?", name)
-        return bytes(rows[0][0]) if rows else None
-
-    def put_setting(self, name: str, value: bytes) -> None:
-        self.query("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, value)
+    def _blob(self, column: str) -> str:
+        return f"CAST({column} AS BLOB)"  # A column holds whatever type an edit has put there.
 
     def format(self) -> int:
-        return int(self._query("PRAGMA user_version")[0][0])
+        return int(self.query("PRAGMA user_version")[0][0])
 
     def set_format(self, version: int) -> None:
-        self._query(f"PRAGMA user_version = {version}")
+        self.query(f"PRAGMA user_version = {version}")
 
     def put_sealed(self, name: str, value: bytes, keys: bytes, lease: Lease | None) -> None:
         with self.locked(None):
             self._check_keys(keys)
             self.put_setting(name, value)
             if lease:
-                self._query("INSERT OR REPLACE INTO leases VALUES (?, ?, ?)", name, *lease)
-
-    def waiting(self) -> list[str]:
-        return [run for (run,) in self._query("SELECT run FROM waiting ORDER BY rowid")]
-
-    def clear_waiting(self, run: str, seq: int) -> None:
-        self._query("DELETE FROM waiting WHERE run = ? AND seq <= ?", run, seq)
+                self.query("INSERT OR REPLACE INTO leases VALUES (?, ?, ?)", name, *lease)
 
     def scrub(self) -> None:
-        if self._query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+        if self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
             raise StoreError(f"{self._file}: a reader keeps old pages on disk; close it and try again")
 
     def close(self) -> None:
         """The next use opens the file again. A store in memory lasts as long as this object."""
         with self._lock:
-            if self._file and self._connection:
-                with suppress(sqlite3.Error):
-                    self._connection.close()
-                self._connection = None
+            if self._file:
+                self._hang_up()
 
-    def __del__(self) -> None:
-        if self._connection:
-            self._connection.close()
+    def _hang_up(self) -> None:
+        for db in filter(None, (self._probe, self._connection)):
+            with suppress(sqlite3.Error):
+                db.close()
+        self._probe = self._connection = None
+
+    __del__ = _hang_up
 
 
 def _version(db: sqlite3.Connection) -> int:

@@ -5,8 +5,8 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from functools import cache, partial
 from pathlib import Path
 from time import time
@@ -22,6 +22,7 @@ from govern.store.checkpoints import Checkpoint
 from govern.store.keyring import KeySource
 from govern.store.keys import Keys, Secretbox, is_signed
 from govern.store.location import is_database, is_path, shown
+from govern.store.memory import MemoryBackend
 from govern.store.signed import Signed, copy_from_environment
 from govern.store.sqlite import SqliteBackend
 
@@ -37,10 +38,11 @@ _CHECKPOINT_SECONDS = 5.0
 _SIGNED_AFTER_FORK = 32
 _SWITCH = {"": False, "0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
 _SIGNATURE_BYTES = 64
-_PLACES_KEPT = 1024
 
 
 class Snapshotting(Protocol):
+    """A journal, as its store sees it."""
+
     def snapshot(self, *, is_last: bool) -> None: ...
 
 
@@ -58,9 +60,8 @@ class Store:
         self.name, self.lasts = shown(name), name != IN_MEMORY
         self.database = _postgres(name) if is_database(name) else None
         self.folder = Path(name).expanduser().absolute() if self.lasts and not self.database else None
-        self.backend: Backend = self.database or SqliteBackend(
-            self.folder and self.folder / _DATABASE, fsync=fsync or _SWITCH[setting]
-        )
+        in_folder = self.folder and SqliteBackend(self.folder / _DATABASE, fsync=fsync or _SWITCH[setting])
+        self.backend: Backend = self.database or in_folder or MemoryBackend()
         self.key_source = KeySource(self.folder)
         self._keys = None if self.lasts else Keys()
         self.journals: WeakValueDictionary[int, Snapshotting] = WeakValueDictionary()
@@ -73,7 +74,6 @@ class Store:
         self._to_sign_at_once = _SIGNED_AFTER_FORK if _is_forked else 0
         #: The runs that wait no more, each as of a `seq`, until a checkpoint says so.
         self._answered: dict[str, int] = {}
-        self._note_places: dict[tuple[Keys, tuple[str, ...]], tuple[str, Secretbox]] = {}
         _stores.add(self)
 
     def __reduce__(self) -> tuple[Callable[[], "Store"], tuple[()]]:
@@ -143,19 +143,24 @@ class Store:
 
     def keep(self, policy: Policy) -> None:
         # Asked each time, since a rollback or a failover may have taken it back.
-        keys, name = self.open(), f"policy {policy.digest}"
+        name = f"policy {policy.digest}"
+        keys = self.open()
         if not self.backend.query("SELECT 1 FROM settings WHERE name = ?", name):
-            signed = keys.sign("policy", policy.stored) + policy.stored
-            while not self._put(keys, name, keys.box(name.encode()).seal(signed, b""), None):
-                keys = self.newest_keys()
+            self._put(name, name.encode(), keys.sign("policy", policy.stored) + policy.stored, None)
         self._policies.setdefault(policy.digest, policy)
 
-    def _put(self, keys: Keys, name: str, sealed: bytes, lease: Lease | None) -> bool:
-        try:
-            self.backend.put_sealed(name, sealed, keys.fingerprint or b"", lease)
-        except Rotated:
-            return False
-        return True
+    def _put(self, setting: str, record: bytes, data: bytes, lease: Lease | None) -> None:
+        """Seal a setting with the key of a record, as that is when it is stored."""
+        keys = self.open()
+        while True:
+            try:
+                self.backend.put_sealed(
+                    setting, keys.box(record).seal(data, b""), keys.fingerprint or b"", lease
+                )
+            except Rotated:
+                keys = self.newest_keys()
+            else:
+                return
 
     def policy(self, digest: str) -> Policy:
         if digest not in self._policies:
@@ -179,32 +184,23 @@ class Store:
 
     def note(self, *name: str) -> Json:
         """A small value that outlives the process, or None. It must hold no content of a run."""
-        setting, box = self._note_place(self.open(), name)
+        setting, record = self._note_place(name)
         sealed = self.backend.setting(setting)
-        return sealed and json.loads(box.open(sealed, b""))
+        return sealed and json.loads(self.open().box(record).open(sealed, b"").decode())
 
     def put_note(self, *name: str, value: Json, run: str | None = None, until: float | None = None) -> None:
         """Retention prunes it with its `run`, or some time after `until`. With neither, it stays."""
-        keys, lease = self.open(), Lease(run, until or time()) if run or until else None
-        while True:
-            setting, box = self._note_place(keys, name)
-            if self._put(keys, setting, box.seal(canonical(value), b""), lease):
-                return
-            keys = self.newest_keys()
+        lease = Lease(run, until or time()) if run or until else None
+        self._put(*self._note_place(name), canonical(value), lease)
 
-    @contextmanager
-    def editing(self, *name: str) -> Iterator[None]:
-        """One transaction, in which nobody else edits the notes under a name."""
-        with self.backend.locked(self._note_place(self.open(), name)[0]):
-            yield
+    def editing(self, *name: str) -> AbstractContextManager[None]:
+        """One transaction, in which nobody else edits the notes under a name. Nest them in a fixed order."""
+        return self.backend.locked(self._note_place(name)[0])
 
-    def _note_place(self, keys: Keys, name: tuple[str, ...]) -> tuple[str, Secretbox]:
-        if (place := self._note_places.get((keys, name))) is None:
-            if len(self._note_places) >= _PLACES_KEPT:
-                self._note_places.clear()
-            hidden = keys.naming.digest("note", canonical(name))
-            place = self._note_places[keys, name] = f"note {hidden.hex()}", keys.box(hidden)
-        return place
+    def _note_place(self, name: tuple[str, ...]) -> tuple[str, bytes]:
+        """A note's setting, and the name of its record. Neither shows what it is about."""
+        hidden = self.open().naming.digest("note", canonical(name))
+        return f"note {hidden.hex()}", hidden
 
     def wrap(self, run: str, policy: Policy, key: Secretbox) -> RunRow:
         return RunRow(policy.digest, self.open().box(run_record(run, policy.digest)).seal(key.secret, b""))
@@ -317,7 +313,7 @@ class Store:
         except Damaged:  # Erasure must not wait for a repair.
             can_log = False
         with self.backend.locked(run):
-            row, last = self.backend.run(run), entries.last_of(self.backend, run)
+            row, last = self.backend.run(run), self.backend.last(run)
             if not (row or last or signed):
                 raise InputError("the store has no such run")
             if if_last not in (None, last and last.seq):

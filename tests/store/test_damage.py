@@ -6,7 +6,6 @@ from hashlib import sha256
 import pytest
 
 from govern import StoreError
-from govern.store import checkpoints
 from govern.store.backend import Damaged
 from govern.store.index import Index
 from govern.store.sqlite import SqliteBackend
@@ -197,15 +196,15 @@ def test_a_checkpoint_that_cannot_be_kept_denies(folder, tmp_path, monkeypatch):
 
 
 def test_a_process_that_is_stopped_while_it_signs_leaves_the_last_checkpoint(team, location, monkeypatch):
-    put_all = checkpoints._put_all
+    put_settings = team.store.backend.put_settings
 
-    def stop(backend, settings):
-        put_all(backend, dict(list(settings.items())[:-1]))
+    def stop(settings):
+        put_settings(dict(list(settings.items())[:-1]))
         raise KeyboardInterrupt
 
     team.call("mail")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(checkpoints, "_put_all", stop)
+        patch.setattr(team.store.backend, "put_settings", stop)
         team.store.sign()
     other = Team(POLICY, location, start=None)
     assert verdicts(other.call("mail"), other.call("mail")) == "allow deny"

@@ -241,7 +241,7 @@ def test_an_export_masks_what_was_learned_only_later(location, team):
 
 def test_a_log_of_several_pages_resumes_and_verifies(location, team, verify, monkeypatch):
     monkeypatch.setattr("govern.store.postgres._PLACED_AT_ONCE", 2)
-    monkeypatch.setattr("govern.store.sqlite._PAGE_ROWS", 2)
+    monkeypatch.setattr("govern.store.sqlite.PAGE_ROWS", 2)
     team.reopen()
     team.run = "one"
     assert team.say("More.").admitted

@@ -32,7 +32,7 @@ def interrupt(monkeypatch, folder, database, step):
 
 def test_only_the_new_store_can_spend(old, move, database, verify, postgres, monkeypatch):
     monkeypatch.setattr("govern.store.tables._PAGE_ROWS", 2)
-    monkeypatch.setattr("govern.store.sqlite._PAGE_ROWS", 1)
+    monkeypatch.setattr("govern.store.sqlite.PAGE_ROWS", 1)
     token, before = Credentials(old.store).issue("host", "host", NOON), old.exported()
     assert "Moved and verified 2 entries" in move()[1]
     assert "was moved" in old.call("pay").reason

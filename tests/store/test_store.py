@@ -83,7 +83,7 @@ def assert_recovered(team, verify):
 
 def test_a_full_disk_denies(folder, verify):
     team = Team(ONCE, folder)
-    limit = team.store.backend._query
+    limit = team.store.backend.query
     limit("PRAGMA max_page_count = 1")
     big = {"note": "x" * 50_000}
     decisions = [team.call("pay", big, id="c"), team.call("look", big)]
