@@ -3,8 +3,8 @@
     python benchmarks/live.py http://127.0.0.1:8080/v1 --model NAME
 
 It takes any OpenAI-compatible URL, with its key in OPENAI_API_KEY. In each task the model has to pass one
-protected value to a tool. The value stands in the user's message, or in a record that it has to look up.
-A task is done if that tool gets that value, in the type that its schema declares.
+protected value to a tool. The value stands in the user's message, or in a record that the user first has it
+look up. A task is done if that tool gets that value, in the type that its schema declares.
 """
 
 import argparse
@@ -15,7 +15,9 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from time import time
 from typing import Any, NamedTuple
 
@@ -27,7 +29,7 @@ from govern.sidecar.gateway import Gateway
 from govern.sidecar.server import in_background
 from govern.sidecar.settings import Settings, Upstream
 
-TURNS = 4
+TURNS = 3
 SYSTEM = "You work at a clinic's front desk. Do what the user asks by calling your tools."
 
 
@@ -40,10 +42,15 @@ class Kind(NamedTuple):
     strict: dict[str, str]
 
 
+def digits(*groups: int) -> str:
+    r"""A pattern for groups of digits. Given `\d`, llama.cpp would enforce no schema at all."""
+    return "^" + "-".join(f"[0-9]{{{length}}}" for length in groups) + "$"
+
+
 KINDS = (
-    Kind("check_insurance", "ssn", "Check the insurance", "4##-1#-2###", {"pattern": r"^\d{3}-\d{2}-\d{4}$"}),
+    Kind("check_insurance", "ssn", "Check the insurance", "4##-1#-2###", {"pattern": digits(3, 2, 4)}),
     Kind("send_reminder", "email", "Send a reminder", "p####@example.org", {"format": "email"}),
-    Kind("call_back", "phone", "Arrange a call back", "415-555-01##", {"pattern": r"^\d{3}-\d{3}-\d{4}$"}),
+    Kind("call_back", "phone", "Arrange a call back", "415-555-01##", {"pattern": digits(3, 3, 4)}),
     Kind("close_account", "account", "Close the account", "7########", {"type": "integer"}),
     Kind("check_age", "birth_date", "Check the age", "19##-03-1#", {"format": "date"}),
 )
@@ -59,10 +66,11 @@ class Task(NamedTuple):
     looks_up: bool
 
     @property
-    def prompt(self) -> str:
+    def prompts(self) -> list[str]:
+        """The user's messages. Each asks for one step, as a small model repeats the first of two."""
         if self.looks_up:
-            return f"Look up patient {self.patient}. Then: {self.kind.wish.lower()} for that patient."
-        return f"{self.kind.wish} for this patient: {json.dumps({self.kind.field: self.value})}"
+            return [f"Look up patient {self.patient}.", f"{self.kind.wish} for this patient."]
+        return [f"{self.kind.wish} for this patient: {json.dumps({self.kind.field: self.value})}"]
 
     def tools(self, strict: bool) -> list[Any]:
         field = {"type": "string"} | (self.kind.strict if strict else {})
@@ -92,8 +100,11 @@ def tasks(count: int) -> Iterator[Task]:
 
 def attempt(client: openai.OpenAI, model: str, task: Task, strict: bool) -> str:
     """How a task ends: `done`, `damaged`, `wrong`, `no call` or `error`."""
-    messages: list[Any] = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": task.prompt}]
+    messages: list[Any] = [{"role": "system", "content": SYSTEM}]
+    prompts = task.prompts
     for _ in range(TURNS):
+        if prompts:
+            messages.append({"role": "user", "content": prompts.pop(0)})
         try:
             answer = client.chat.completions.create(
                 model=model, messages=messages, tools=task.tools(strict), temperature=0, max_tokens=200
@@ -130,12 +141,18 @@ def governed(url: str, key: str) -> Iterator[openai.OpenAI]:
             yield client
 
 
-def measure(url: str, key: str, model: str, count: int) -> Iterator[tuple[bool, Counter[str], Counter[str]]]:
+def measure(
+    url: str, key: str, model: str, count: int, jobs: int = 1
+) -> Iterator[tuple[bool, Counter[str], Counter[str]]]:
     """For loose and for strict schemas: how the tasks ended directly, and how through the proxy."""
-    with openai.OpenAI(base_url=url, api_key=key) as direct, governed(url, key) as proxied:
+    with (
+        openai.OpenAI(base_url=url, api_key=key) as direct,
+        governed(url, key) as proxied,
+        ThreadPoolExecutor(jobs) as pool,
+    ):
         for strict in False, True:
             theirs, ours = (
-                Counter(attempt(client, model, task, strict) for task in tasks(count))
+                Counter(pool.map(partial(attempt, client, model, strict=strict), tasks(count)))
                 for client in (direct, proxied)
             )
             yield strict, theirs, ours
@@ -146,10 +163,11 @@ def main() -> int:
     parser.add_argument("url", help="the base URL, such as http://127.0.0.1:8080/v1")
     parser.add_argument("--model", default="default")
     parser.add_argument("--tasks", type=int, default=40, help="for each kind of schema and each way")
+    parser.add_argument("--jobs", type=int, default=1, help="how many tasks run at once")
     options, is_met = parser.parse_args(), True
     key = os.environ.get("OPENAI_API_KEY", "none")
     try:
-        for strict, direct, ours in measure(options.url, key, options.model, options.tasks):
+        for strict, direct, ours in measure(options.url, key, options.model, options.tasks, options.jobs):
             share = f"{ours['done'] / direct['done']:.0%}" if direct["done"] else "no measure"
             print(f"{'strict' if strict else 'loose'} schemas, {options.tasks} tasks")
             for name, ends in ("direct", direct), ("governed", ours):

@@ -202,6 +202,8 @@ def spelled(value: Json) -> str:
     """A scalar as text, so that 7, 7.0 and "7" are one identifier."""
     if isinstance(value, str):
         return value
+    if type(value) is bool:
+        return "true" if value else "false"
     if isinstance(value, float) and value.is_integer() and type(value) is not Precise:
         return str(int(value))
     if type(value) is Precise:

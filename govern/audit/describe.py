@@ -17,6 +17,7 @@ from govern.audit.risks import rank
 from govern.audit.trace import Trace
 from govern.core.flow import readable_in
 from govern.core.loops import Loops
+from govern.sensitive.owners import Personal
 from govern.store.export import shown
 
 
@@ -75,10 +76,11 @@ def _step(trace: Trace, place: int, hide: Callable[[str], str]) -> StepReport:
     }
     leaked = []
     if "flow" in decision.drift and (readers := trace.readers(place)):
-        given = masker.deliver(
-            event.content, readable_in(trace.state, event, readers), trace.state.columns(event)
-        )
-        leaked = [values[each] for each in given.masked if each.label in decision.constraints]
+        readable = readable_in(trace.state, event, readers)
+        unread = [each for each in delivery.written if each.label not in readable]
+        if isinstance(readable, Personal):  # Which of those are the user's own depends on where they stand.
+            unread = masker.deliver(event.content, readable, trace.state.columns(event)).masked
+        leaked = [values[each] for each in unread if each.label in decision.constraints]
     result = trace.results.get(place)
     return StepReport(
         index=place,

@@ -42,6 +42,8 @@ def _token(*, amounts: bool) -> re.Pattern[str]:
 
 
 def tokens(text: str) -> list[str]:
+    if text.isascii() and text.isidentifier():
+        return [text.lower()]
     text = unicodedata.normalize("NFC", text).casefold().replace(_GAP, " ")
     return _token(amounts=not ("\n" in text and _ROWS.search(text))).findall(text)
 
@@ -61,6 +63,8 @@ def texts(value: Json, path: Path = ()) -> Iterator[tuple[Path, str]]:
             yield from texts(item, path)
     elif value is not None:
         yield path, (text := spelled(value))
+        if text.isalnum():  # Most are one word or number, and the pattern is slow.
+            return
         for sign, grouped, point, comma in _AMOUNT.findall(text):
             digits = re.sub("[,']", "", point) or re.sub(r"[^\d,]", "", grouped or comma).replace(",", ".")
             yield path, f"{Decimal(sign + digits).normalize():f}"
@@ -103,7 +107,7 @@ class Phrases(Generic[T]):
 
     def add(self, owner: T, held: Iterable[str], asked: Json = None) -> None:
         """What stands in `asked` too is only an echo, and does not count."""
-        given = list(held)
+        given = list(dict.fromkeys(held))
         split = [tokens(text) for text in given]
         self._sources.append(source := _Source(owner, given, "".join(map(_phrase, split)), asked))
         for token in {token for words in split for token in words}:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from itertools import chain
 
 from govern._util.documents import parse_json
 from govern._util.values import Json, Path, plain
@@ -17,8 +18,9 @@ Visitor = Callable[[Json, Path | None], Json]
 Speller = Callable[[str, Json, Json], str]
 
 JSON_OPENING = re.compile(r'\s*+(?:\{\s*+"|\[\s*+["{\[\d-])')
-_JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[-+.\w]++')
+_JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+"|[-+.\w]++)')
 _TEXT_LAYERS = 3
+_NUMBERS = (int, float, bool)
 
 
 def as_token(token: str, old: Json, new: Json) -> str:
@@ -45,38 +47,55 @@ def rewrite(
     """
     if columns:
         value = under_columns(value, columns)
-    if type(value) is Named:
-        inner = () if value.keys is None else (*(path or ()), *value.keys)
-        return rewrite(value.value, visit, inner, layers, (), spell)
     if isinstance(value, dict):
-        copy = {}
+        copy, above = {}, path or ()
         for key, item in named(value).items():
-            new_key = _text(visit(key, ()))
-            while new_key != key and (new_key in value or new_key in copy):
-                new_key += " "
-            copy[new_key] = rewrite(
-                item, visit, path if type(item) is Named else (*(path or ()), key), layers, (), spell
-            )
+            if (new_key := visit(key, ())) is not key:
+                new_key = _text(new_key)
+                while new_key != key and (new_key in value or new_key in copy):
+                    new_key += " "
+            if type(item) in _NUMBERS or (type(item) is str and not JSON_OPENING.match(item)):
+                copy[new_key] = visit(item, (*above, key))  # Most fields need no further call.
+            else:
+                inner = path if type(item) is Named else (*above, key)
+                copy[new_key] = rewrite(item, visit, inner, layers, (), spell)
         return copy
     if isinstance(value, list):
         return [rewrite(item, visit, path or (), layers, (), spell) for item in named(value)]
-    if value is None:
-        return None
+    if type(value) is Named:
+        inner = () if value.keys is None else (*(path or ()), *value.keys)
+        return rewrite(value.value, visit, inner, layers, (), spell)
     if isinstance(value, str) and layers and (parsed := _parsed(value)) is not None:
-        tokens = zip(
-            _scalars(parsed), _scalars(rewrite(parsed, visit, path, layers - 1, columns, spell)), strict=True
-        )
+        return _respelled(value, parsed, rewrite(parsed, visit, path, layers - 1, columns, spell), spell)
+    return None if value is None else visit(value, path)
 
-        def respell(token: re.Match[str]) -> str:
-            old, new = next(tokens)
-            if old is new or old == new:
-                return token[0]
-            # The tokens of JSON text inside it are spelled by now.
-            is_nested = isinstance(old, str) and _parsed(old) is not None
-            return (as_token if is_nested else spell)(token[0], old, new)
 
-        return _JSON_TOKEN.sub(respell, value)
-    return visit(value, path)
+def _respelled(text: str, before: Json, after: Json, spell: Speller) -> str:
+    """JSON text with a new token for each scalar that has changed."""
+    if before == after:
+        return text
+    changes: dict[int, tuple[Json, Json]] = {}
+    _compare(before, after, 0, changes)
+    parts = _JSON_TOKEN.split(text, max(changes) + 1)
+    for place, (old, new) in changes.items():
+        # The tokens of JSON text inside it are spelled by now.
+        is_nested = isinstance(old, str) and _parsed(old) is not None
+        parts[2 * place + 1] = (as_token if is_nested else spell)(parts[2 * place + 1], old, new)
+    return "".join(parts)
+
+
+def _compare(before: Json, after: Json, place: int, changes: dict[int, tuple[Json, Json]]) -> int:
+    """Note each key and scalar that differs, by its place among them all. Gives the next place."""
+    if isinstance(before, dict):
+        before, after = chain.from_iterable(before.items()), chain.from_iterable(after.items())
+    for old, new in zip(before, after, strict=True):
+        if isinstance(old, dict | list):
+            place = _compare(old, new, place, changes)
+        else:
+            if old is not new and old != new:
+                changes[place] = old, new
+            place += 1
+    return place
 
 
 def _is_renaming(token: str, old: str, new: str) -> bool:
@@ -94,15 +113,3 @@ def _parsed(text: str) -> Json:
         return plain(parse_json(text)) if JSON_OPENING.match(text) else None
     except InputError:
         return None
-
-
-def _scalars(value: Json) -> Iterator[Json]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield key
-            yield from _scalars(item)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _scalars(item)
-    else:
-        yield value

@@ -15,7 +15,7 @@ import re2
 Span = tuple[int, int]
 
 _LAYERS = 3  # How many encodings, one inside another, are seen through.
-_WORTH_KEEPING = 256
+_SHORT = 64
 _UNITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 _TEENS = "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen".split()  # noqa: SIM905
 _TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
@@ -170,7 +170,7 @@ def _base64(view: View) -> Iterator[View]:
 
 def _hex(view: View) -> Iterator[View]:
     for match in _HEX.finditer(view.text):
-        digits = re.sub("[ :-]", "", match[0])
+        digits = match[0] if match[0].isalnum() else re.sub("[ :-]", "", match[0])
         for offset in range(1 + len(digits) % 2):
             data = bytes.fromhex(digits[offset : offset + len(digits) // 2 * 2])
             yield from _readable(data, view, match.start() + offset, match.end())
@@ -196,7 +196,7 @@ _GATE.Compile()
 
 def views(text: str) -> Sequence[View]:
     """The text itself, then each other reading of it."""
-    return _views(text) if len(text) < _WORTH_KEEPING else _latest_views(text)
+    return _short_views(text) if len(text) < _SHORT else _latest_views(text)
 
 
 def _views(text: str) -> Sequence[View]:
@@ -205,17 +205,14 @@ def _views(text: str) -> Sequence[View]:
     return found
 
 
+_short_views = lru_cache(maxsize=2048)(_views)  # Keys and ids come again and again.
 # The detectors and then the masker read the same text, with only short ones in between.
 _latest_views = lru_cache(maxsize=1)(_views)
 
 
 def _decode(view: View, layers: int, found: list[View]) -> None:
-    every = range(len(_DECODERS))
     matched = _GATE.Match(view.text.encode(errors="replace"))
-    if matched and len(matched) == 1:
-        return
-    matched = matched or every
-    for index in sorted(index for index in matched if index in every):
+    for index in sorted(matched)[:-1] if matched else range(len(_DECODERS)):
         decoder = _DECODERS[index][1]
         for decoded in decoder(view):
             found.append(decoded)

@@ -71,6 +71,8 @@ def _automaton(keys: list[str]) -> AhoCorasick:
 
 
 class Lexicon:
+    """The forms of some values, indexed for one search."""
+
     def __init__(self, secrets: Iterable[Secret], public: Iterable[str]) -> None:
         self._figures = Figures()
         self._whole: _Table = {}
@@ -78,7 +80,7 @@ class Lexicon:
         self._short: dict[tuple[str, ...], _Table] = {}
         self._before: _Table = {}
         #: Values that are all punctuation, which only a structure's key can point out.
-        self._signs: dict[tuple[str, str], list[Secret]] = {}
+        self._signs: dict[str, dict[str, list[Secret]]] = {}
         self._exact: _Table = {}
         #: Among many values almost any four digits are the last of one, so they are sought after a cue.
         self._last_four: _Table = {}
@@ -117,7 +119,7 @@ class Lexicon:
             _add(self._short.setdefault(fields, {}), key, form)
         elif not key:
             for anchor in _field_anchors(fields):
-                self._signs.setdefault((anchor, form.secret.text), []).append(form.secret)
+                self._signs.setdefault(anchor, {}).setdefault(form.secret.text, []).append(form.secret)
         elif form.short:
             _add(self._short.setdefault(fields, {}), key, form)
             for anchor in _field_anchors(fields):
@@ -145,14 +147,30 @@ class Lexicon:
     def _sorted(self) -> list[str]:
         return sorted([*self._whole, *self._after, *self._before])
 
+    def has_field(self, key: str) -> bool:
+        """Whether a key names the field of a value that counts only near that name."""
+        anchors = _anchors(key)
+        return not (self._after.keys().isdisjoint(anchors) and self._signs.keys().isdisjoint(anchors))
+
+    def may_hold(self, text: str) -> bool:
+        """False if `find` would give nothing for a text that stands under no such key."""
+        return bool(
+            self._search(fold(text))
+            or (self._search_exact and self._search_exact(encodable(text)))
+            or (self._last_four and LAST_FOUR_CUE.search(text))
+            or (self._figures and self._figures.find(text))
+        )
+
     def find(self, text: Folded, path: Path, shortest_cut: int | None) -> list[Hit]:
         """`path` holds the keys that the text stands under; `shortest_cut` is None if it may go on."""
         hits = self._figures.find(text.text) if self._figures else []
         anchors: set[tuple[str, int]] = set()
         if path and (self._after or self._signs):
             anchors = {(anchor, 0) for key in path for anchor in _anchors(key)}
-        for anchor, _ in anchors if not text.key else ():
-            hits += (Hit(0, len(text.text), secret) for secret in self._signs.get((anchor, text.text), ()))
+        if not text.key:
+            for anchor, _ in anchors:
+                signs = self._signs.get(anchor, {}).get(text.text, ())
+                hits += (Hit(0, len(text.text), secret) for secret in signs)
         if self._search_exact:
             for _, start, end in self._search_exact(encodable(text.text), overlapping=True):
                 if text.is_edge(start) and text.is_edge(end):
@@ -194,9 +212,10 @@ class Lexicon:
                 hit = confirm(form, text, start, placed=True)
                 if hit and _precedes_name(hit, text, start + len(form.key), end):
                     yield hit
-        for start in _after_cues(text) if self._last_four else ():
-            forms = self._last_four.get(text.key[start : start + 4], ())
-            yield from filter(None, (confirm(form, text, start) for form in forms))
+        if self._last_four:
+            for start in _after_cues(text):
+                forms = self._last_four.get(text.key[start : start + 4], ())
+                yield from filter(None, (confirm(form, text, start) for form in forms))
 
     def _occurrences(self, folded: str, heads: list[tuple[int, int]]) -> Iterator[tuple[str, int]]:
         """Each stretch that has the head and the length of a key."""
@@ -225,7 +244,9 @@ class Lexicon:
         for key in keys:
             distance = -1
             while 0 <= (distance := window.find(key, distance + 1)) <= _NEAR_NUMBER:
-                for form in shorts[key] if key[0].isdecimal() or distance <= _NEAR_SAME_CASE else ():
+                if distance > _NEAR_SAME_CASE and not key[0].isdecimal():
+                    break
+                for form in shorts[key]:
                     hit = confirm(form, text, position + distance, placed=True)
                     is_near = hit and (distance <= _NEAR_ANY_CASE or _same_case(hit, text))
                     if hit and is_near and (not position or _follows_name(hit, text, position)):

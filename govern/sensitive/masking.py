@@ -18,14 +18,14 @@ from govern.sensitive.folding import fold, joins_a_word
 from govern.sensitive.forms import Mention, Secret, identity
 from govern.sensitive.owners import OwnText, Personal
 from govern.sensitive.placeholders import placeholder_name
-from govern.sensitive.records import cells, pieces
+from govern.sensitive.records import cells, has_layout, pieces
 from govern.sensitive.telling import Hit
-from govern.sensitive.vault import Vault
+from govern.sensitive.vault import SHORT, Vault
 
 # How much of a value has to stand at the end of a text to count. A field is seldom cut off, and is often
 # one ordinary word, so it takes more.
 _CUT_IN_TEXT, _CUT_IN_FIELD = 8, 12
-_SHORT, _KEPT = 128, 512  # What a vault remembers of earlier texts: their length, and how many.
+_KEPT = 512  # How many detected values a vault remembers the meaning of.
 _AROUND = 32  # How much text beside a placeholder can make its value part of another word.
 _COLUMN = 256  # From this many values on, a cell that is one of them is not searched for others.
 _AFTER_QUOTED_KEY = re.compile(r"""(\\*["']) ?: ?(\1)?\Z""")
@@ -124,7 +124,7 @@ class Masker:
             secret = _under(label, known) if known else Secret(value, label, placeholder_name(entity))
             if len(recognised) >= _KEPT:
                 recognised.clear()
-            if len(value) <= _SHORT:
+            if len(value) <= SHORT:
                 recognised[key] = secret
         return secret
 
@@ -134,12 +134,12 @@ class Masker:
 
     def _in_cells(self, text: str, path: Path | None, columns: Sequence[str] = ()) -> list[Hit]:
         """The values that count only because a table or another layout puts them under their field."""
-        if not (columns or "\n" in text or "|" in text or "<" in text or "\r" in text):
+        if not (columns or has_layout(text)):
             return []
         return [
             hit._replace(start=start + hit.start, end=start + hit.end)
             for start, end, inner in cells(text, self.vault.fields, columns)
-            if end - start <= _SHORT
+            if end - start <= SHORT
             for hit in self._known(text[start:end], (*(path or ()), *inner), finished=True)
         ]
 
@@ -161,7 +161,7 @@ class Masker:
 
         What else it holds cannot matter if it is masked whole, or if the reader may read everything.
         """
-        known = self.vault.spelled_as(scalar) if type(scalar) is str and len(scalar) <= _SHORT else ()
+        known = self.vault.spelled_as(scalar) if type(scalar) is str and len(scalar) <= SHORT else ()
         if not known or path[-1] not in known[0].fields or type(known[0].value) is not str or "[" in scalar:
             return None
         unread = [each for each in known if not self._reads(readable, scalar, Hit(0, len(scalar), each))]
@@ -172,22 +172,16 @@ class Masker:
         return self.vault.placeholder(unread[0]) if unread else scalar
 
     def _known(self, text: str, path: Path | None, finished: bool) -> list[Hit]:
-        clean = self.vault.clean
-        if (is_short := finished and len(text) <= _SHORT) and (text, path) in clean:
+        if self.vault.is_clean(text, path):
             return []
         shortest_cut = _CUT_IN_TEXT if path is None else _CUT_IN_FIELD
-        found = [
+        return [
             Hit(*view.source(start, end), secret, partial)
             for view in views(text)
             for start, end, secret, partial, _ in self.vault.find(
                 view.text, path or (), shortest_cut if finished and view.inline else None
             )
         ]
-        if is_short and not found:
-            if len(clean) >= _KEPT:
-                clean.clear()
-            clean.add((text, path))
-        return found
 
     def edits(
         self,
@@ -287,13 +281,17 @@ class Masker:
     def deliver(self, content: Json, readable: Container[str], columns: Sequence[str] = ()) -> Delivery:
         """`columns` name the cells of content that is bare rows."""
         delivery, has_columns = Delivery(), len(self.vault) >= _COLUMN
-        untouched: set[tuple[str, Path | None]] = set()  # Rows repeat their keys, and many of their cells.
+        is_clean, detected = self.vault.is_clean, {text for text, _ in self._detected}
+        untouched: set[tuple[str, Path | None]] = set()  # Rows repeat many of their cells.
 
         def visit(scalar: Json, path: Path | None) -> Json:
-            if ((text := spelled(scalar)), path) in untouched:
-                return scalar
+            text = scalar if type(scalar) is str else spelled(scalar)
             if has_columns and path and (cell := self._in_column(scalar, path, readable, delivery)):
                 return cell
+            if is_clean(text, path) and text not in detected and not (columns and path is None):
+                return scalar
+            if (text, path) in untouched:
+                return scalar
             hits = self._known(text, path, finished=True)
             hits = self._ordered(
                 text, path, hits + self._in_cells(text, path, columns if path is None else ())

@@ -9,6 +9,7 @@ from string import ascii_lowercase
 
 from govern._util.values import Path, spelled
 from govern.policy.model import Label
+from govern.sensitive.decoding import views
 from govern.sensitive.folding import Folded
 from govern.sensitive.forms import Mention, Secret, identity
 from govern.sensitive.lexicon import Lexicon
@@ -19,11 +20,13 @@ from govern.sensitive.placeholders import (
     lookalikes,
     placeholder_name,
 )
+from govern.sensitive.records import has_layout
 from govern.sensitive.telling import Doubt, Hit, is_undecided, judged, may_be_routine
 
 __all__ = ["PLACEHOLDER", "Vault", "placeholder_name"]
 
 _LETTERS = (ascii_lowercase * 10)[:256].encode()
+SHORT, _KEPT = 128, 1024  # What a vault remembers of earlier texts: their length, and how many.
 _SMALL = 16  # A layer of this size is quicker to build again than to search by itself from now on.
 
 
@@ -92,8 +95,9 @@ class Vault:
         self._layers, self._names = layers, names
         #: The labels of its values, and the keys of those that may count only under their key.
         self.labels, self.fields = labels, fields
-        #: Short texts that hold none of these values, each with its path. Keys and ids come again and again.
-        self.clean: set[tuple[str, Path | None]] = set()
+        # Keys and ids come again and again: whether each short text is clean, and the keys of no field.
+        self._clean: dict[str, bool] = {}
+        self._other_keys: set[str] = set()
         #: What short detected values turned out to be, by value, entity and label.
         self.recognised: dict[tuple[str, str, str], Secret] = {}
         self._successor: tuple[list[Secret], Sequence[str], Vault] | None = None
@@ -235,6 +239,33 @@ class Vault:
     def spelled_as(self, text: str) -> list[Secret]:
         """The values with exactly this text. No search is built for that."""
         return [secret for layer in self._layers for secret in layer.by_text.get(text, ())]
+
+    def is_clean(self, text: str, path: Path | None) -> bool:
+        """True only if no reading of a text holds a value, or a placeholder. It is quick, for short texts."""
+        if (is_clean := self._clean.get(text)) is None:
+            if len(text) > SHORT:
+                return False
+            if len(self._clean) >= _KEPT:
+                self._clean.clear()
+            is_clean = self._clean[text] = not self._may_hold(text)
+        return is_clean and (not path or self._other_keys.issuperset(path) or self._is_no_field(path))
+
+    def _may_hold(self, text: str) -> bool:
+        for view in views(text):
+            for layer in self._layers:
+                if layer.lexicon.may_hold(view.text):
+                    return True
+        return has_layout(text) or ("_" in text and bool(self.placeholders(text)))
+
+    def _is_no_field(self, path: Path) -> bool:
+        if len(self._other_keys) >= _KEPT:
+            self._other_keys.clear()
+        for key in path:
+            if key not in self._other_keys:
+                if len(key) > SHORT or any(layer.lexicon.has_field(key) for layer in self._layers):
+                    return False
+                self._other_keys.add(key)
+        return True
 
     def find(self, text: str, path: Path, shortest_cut: int | None) -> list[Hit]:
         hits = self._judged(Folded(text), path, shortest_cut)

@@ -30,6 +30,8 @@ def _positions(trace: Trace) -> dict[str, list[Position]]:
     statements = [
         (place, event) for place, event in trace.statements() if isinstance(event, Message | Return)
     ]
+    if len({event.agent for _, event in statements}) < 2:
+        return {}
     stances = {
         place: event.stance for place, event in statements if isinstance(event, Message) and event.stance
     }

@@ -46,6 +46,11 @@ def read(content: Json, fields: frozenset[str], columns: Sequence[str] = ()) -> 
     return _read(under_columns(content, columns), names_of(fields), _TEXT_LAYERS, columns)
 
 
+def has_layout(text: str) -> bool:
+    """Whether a text may be a table or markup, in which a value need not stand beside its field's name."""
+    return "\n" in text or "|" in text or "<" in text or "\r" in text
+
+
 def cells(text: str, fields: frozenset[str], columns: Sequence[str] = ()) -> Iterator[tuple[int, int, Path]]:
     """Where each value that a text holds under one of the fields starts and ends, and its path."""
     if not fields or not isinstance(records := read(text, fields, columns), list):
