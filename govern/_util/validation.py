@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -34,6 +35,7 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+@lru_cache(maxsize=1024)  # Each event repeats a few, and a hit runs no Python.
 def _name(name: str) -> str:
     if not name or len(name) > 1024 or not name.isprintable():
         raise ValueError("has to be 1 to 1024 printable characters")

@@ -219,7 +219,9 @@ def _faults(trace: Trace, place: int, holding: list[Constraint]) -> dict[str, st
         return {}
     args, faults = trace.masker.restore(event.args), {}
     unread = cast(Shared, None)  # Wording a limit reads nothing that runs share.
-    evaluation = Evaluation(state, event, step.at, unread, Limits(), trace.masker, state.owners, step.at)
+    evaluation = Evaluation(
+        state, state.policy, event, step.at, unread, Limits(), trace.masker, state.owners, step.at
+    )
     for rule in holding:
         for name, limit in (rule.args or {}).items():
             if not within(limit, value := lookup(args, name), state.cwd):

@@ -2,7 +2,6 @@
 run, and are then masked with the values of all.
 """
 
-import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
@@ -17,7 +16,7 @@ from govern.audit.reports.writer import Spool
 from govern.sensitive.content import rewrite
 from govern.sensitive.forms import Secret
 from govern.sensitive.masking import Delivery, Masker, apply
-from govern.sensitive.vault import PLACEHOLDER, Vault
+from govern.sensitive.vault import PLACEHOLDER
 
 #: Memory must not grow with the log. Later values are masked only in the runs that protect them.
 MOST_VALUES = 2000
@@ -35,7 +34,7 @@ class Reports(ExitStack):
         super().__init__()
         self._cipher, self._spool = Fernet(Fernet.generate_key()), Spool(self)
         self._secrets: dict[Secret, None] = {}
-        self._masker = Masker(Vault(os.urandom(32)))
+        self._masker = Masker.of(())
         self.name = lru_cache(256)(lambda text: self.hide(text, _SHORTEST_IN_NAME))
 
     def protect(self, secrets: Iterable[Secret]) -> None:
@@ -47,7 +46,7 @@ class Reports(ExitStack):
         self._spool.add(self._cipher.encrypt(pickle.dumps(report)).decode())
 
     def __iter__(self) -> Iterator[RunReport]:
-        self._masker = Masker(self._masker.vault.learning(self._secrets))
+        self._masker = Masker.of(self._secrets)
         for line in self._spool:
             report = pickle.loads(self._cipher.decrypt(line))  # Only this process has the key.
             yield _finished(report, lru_cache(256)(self.hide), self.name)

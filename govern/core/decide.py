@@ -44,7 +44,7 @@ def decide(
     """Judge an event. Nothing changes until the step is stored and applied."""
     now = max(now, state.clock)
     evaluation = Evaluation(
-        state, event, now, shared, limits, Masker(state.vault), state.owners, shared_now or now
+        state, state.policy, event, now, shared, limits, Masker(state.vault), state.owners, shared_now or now
     )
     entry = memory.entry_of(evaluation, event) if event.type == "memory_read" else None
     if entry:

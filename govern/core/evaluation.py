@@ -64,6 +64,8 @@ class Breach(NamedTuple):
 @dataclass(slots=True)
 class Evaluation:
     state: State
+    #: That of the state.
+    policy: Policy
     event: Event
     now: float
     shared: Shared
@@ -91,10 +93,6 @@ class Evaluation:
     lessons: list[Change] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
-
-    @property
-    def policy(self) -> Policy:
-        return self.state.policy
 
     @property
     def grant_key(self) -> GrantKey | None:

@@ -35,9 +35,17 @@ from govern.sensitive.vault import Vault
 def wording(event: Event) -> list[Json]:
     """Each part of an event in which the detectors have to look."""
     fields = vars(event)
-    parts = [event.content, *(fields.get(name) for name in ("reason", "stance", "key", "tool", "note"))]
+    parts = [event.content, *map(fields.get, ("reason", "stance", "key", "tool", "note"))]
     if not fields.get("to", USER).isalpha():
         parts.append(fields["to"])
+    if event.type in ("start", "delegate", "constrain"):
+        parts += _terms(event)
+    return list(filter(None, parts))
+
+
+def _terms(event: Event) -> list[Json]:
+    """The words of an event that grants or constrains."""
+    parts: list[Json] = []
     if isinstance(event, Start | Delegate):
         parts += [event.tools, list(event.args), *map(_named, event.args.values())]
     if isinstance(event, Start) and event.user:
@@ -45,7 +53,7 @@ def wording(event: Event) -> list[Json]:
     if isinstance(event, Start | Constrain):
         for constraint in event.constraints if isinstance(event, Start) else [event.constraint]:
             parts += [constraint.text, _named(constraint.args), _named(constraint.when)]
-    return [part for part in parts if part]
+    return parts
 
 
 def _named(limits: Mapping[str, Limit] | None) -> dict[str, Json]:
@@ -75,7 +83,7 @@ def learn(evaluation: Evaluation, detections: Detections) -> None:
             evaluation,
             secrets_in_fields(evaluation.policy, event.content, evaluation.state.columns(evaluation.event)),
         )
-    if isinstance(event, Start) and event.user:
+    if event.type == "start" and event.user:
         teach(evaluation, secrets_in_fields(evaluation.policy, event.user.model_dump()))
     if detections and (
         detected := evaluation.masker.learn(evaluation.policy, detections, evaluation.state.public)
@@ -149,16 +157,16 @@ def carry(
         )
         delivery = evaluation.masker.deliver(content, labels_read, evaluation.state.columns(evaluation.event))
         mentions = delivery.mentions
-        if isinstance(evaluation.event, ModelResponse) and len(delivery.masked) < len(delivery.written):
+        if evaluation.event.type == "model_response" and len(delivery.masked) < len(delivery.written):
             # A framework keeps these words with every value masked, and may resume in another process.
             mentions = [*mentions, *evaluation.masker.deliver(content, ()).mentions]
         if mentions and (new := evaluation.masker.vault.unknown(mentions)):
             evaluation.lessons.append(Learned(new))
-    if isinstance(evaluation.event, ToolCall):
+    if evaluation.event.type == "tool_call":
         _check_placeholders(evaluation, evaluation.event, delivery)
     if delivery.masked:
         labels, target = tuple(sorted({secret.label for secret in delivery.masked})), " and ".join(recipients)
-        if isinstance(evaluation.event, ToolCall):
+        if evaluation.event.type == "tool_call":
             cause = f"{evaluation.event.tool} may not receive {_listed(labels)} data; leave those values out."
             evaluation.findings.append(Finding("deny", "flow", cause, labels))
         else:

@@ -27,7 +27,7 @@ def move(evaluation: Evaluation, event: Apply) -> None:
     if cause := obstacle(old, policy):
         evaluation.deny("authority", cause)
         return
-    evaluation.state = old.under(policy, evaluation.now)
+    evaluation.state, evaluation.policy = old.under(policy, evaluation.now), policy
     evaluation.masker = Masker(evaluation.state.vault)
     evaluation.lessons.append(Applied(policy.digest))
     if (policy.file.data, policy.file.tools) != (old.policy.file.data, old.policy.file.tools):

@@ -21,10 +21,7 @@ from govern.events import (
     USER,
     Approve,
     Event,
-    Message,
-    ModelResponse,
     Start,
-    Stop,
     ToolCall,
     ToolResult,
     User,
@@ -281,17 +278,19 @@ class State:
     def _happened(self, event: Event) -> None:
         if not event.__dict__.get("verified", True) and event.type != "approve":
             self.unverified.add(event.id)
-        if event.type not in ("start", "stop", "message", "model_response"):
-            return
-        if isinstance(event, Stop):
+        if event.type == "stop":
             self.stopped = True
-        if isinstance(event, Start):
+        if event.type == "start":
             self.start = self.start or event
             if event.user and self.start is event:
                 self.history.acts.append(Words(event.id, event.user.model_dump(), False, spoken=False))
-        if isinstance(event, Start) or (isinstance(event, Message) and event.agent == USER):
+        if event.type == "start" or (event.type == "message" and event.agent == USER):
             self.last_words = Words(event.id, restore(self.vault, event.content), self._user_was_asked)
             self.history.acts.append(self.last_words)
             self._user_was_asked = False
-        elif isinstance(event, Message | ModelResponse) and event.addressee == USER and event.content:
+        elif (
+            (event.type == "message" or event.type == "model_response")
+            and event.addressee == USER
+            and event.content
+        ):
             self._user_was_asked = True

@@ -13,6 +13,7 @@ from govern.sensitive.content import rewrite
 from govern.sensitive.detect import Detectors
 from govern.sensitive.detection import detect_in
 from govern.sensitive.fields import secrets_in_fields
+from govern.sensitive.forms import Secret
 from govern.sensitive.masking import Masker
 from govern.sensitive.stream import StreamMasker
 from govern.sensitive.vault import PLACEHOLDER
@@ -55,6 +56,10 @@ class View:
         """Also know the protected fields of the records in some content."""
         found = list(secrets_in_fields(self.state.policy, content))
         return replace(self, masker=Masker(self.masker.vault.learning(found)))
+
+    def knowing_only(self, secrets: Iterable[Secret]) -> Self:
+        """The same readers' view of these values alone, which is quicker to search."""
+        return replace(self, masker=Masker.of(secrets))
 
     def with_detected(self, detectors: Detectors, content: Json) -> Self:
         """Also know what the detectors find in some content."""

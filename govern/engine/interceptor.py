@@ -26,7 +26,7 @@ from govern.engine.protocol import Engine, describe, unrecorded
 from govern.engine.queries import Asker, Context, Query
 from govern.engine.reporting import report_decision, report_error, report_notice
 from govern.errors import GovernError, InputError, PolicyWarning, StoreError
-from govern.events import Approve, Event, new_id
+from govern.events import Event, new_id
 from govern.limits import Limits
 from govern.policy import counters
 from govern.policy.compiled import Policy
@@ -189,7 +189,7 @@ class Interceptor(Engine):
     def _record(self, journal: Journal, judge: Judge, event: Event | None, now: float | None) -> Decision:
         decision, body = journal.record(judge, event, self.clock() if now is None else now)
         report_decision(body)
-        if isinstance(event, Approve) and decision.admitted:
+        if event and event.type == "approve" and decision.admitted:
             report_notice(
                 "answered",
                 run=journal.run,

@@ -28,7 +28,8 @@ def field_key(name: str) -> str:
 
 
 def field_path(keys: Iterable[str]) -> Path:
-    return tuple(field_key(part) for key in keys for part in key.split("."))
+    keys = tuple(keys)
+    return tuple(map(field_key, ".".join(keys).split("."))) if keys else ()
 
 
 def _abbreviations(path: Path, field: str) -> list[Path]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from govern._util.values import Json, Path, spelled
-from govern.sensitive.content import rewrite
+from govern.sensitive.content import JSON_OPENING, rewrite
 from govern.sensitive.decoding import View, views
 from govern.sensitive.detect import Detection, Detectors
 from govern.sensitive.detect.folding import SEPARATOR
@@ -27,14 +27,17 @@ def key_of(path: Path | None) -> str:
 
 def detect_in(detectors: Detectors, content: Json) -> Detections:
     """Find the values in each string and number of the content. What stands under one key is one column."""
+    if not detectors:
+        return {}
+    if type(content) is str and not JSON_OPENING.match(content):
+        return _detect_in_cells(detectors, [(content, "")])
     columns: dict[str, dict[str, None]] = defaultdict(dict)
 
     def visit(scalar: Json, path: Path | None) -> Json:
         columns[key_of(path)][spelled(scalar)] = None
         return scalar
 
-    if detectors:
-        rewrite(content, visit)
+    rewrite(content, visit)
     detections: Detections = {}
     cells = []
     for key, column in columns.items():

@@ -18,7 +18,8 @@ from govern.sensitive.vault import PLACEHOLDER, placeholder_name
 
 def _matches(policy: Policy, path: Path) -> list[tuple[str, str]]:
     """The policy's fields, each with its label, that a path leads to or through."""
-    keys = field_path(path)
+    if policy.fields.keys().isdisjoint(keys := field_path(path)):
+        return []
     return [
         (name, label)
         for end, key in enumerate(keys, 1)

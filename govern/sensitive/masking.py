@@ -2,11 +2,12 @@
 
 import functools
 import json
+import os
 import re
 from bisect import bisect_right
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from govern._util.values import Json, Path, dumps, plain, spelled
 from govern.policy.compiled import Policy
@@ -84,6 +85,11 @@ class Masker:
         self.vault = vault
         self._detected: dict[tuple[str, str], list[Hit]] = {}
         self._own: OwnText | None = None
+
+    @classmethod
+    def of(cls, secrets: Iterable[Secret]) -> Self:
+        """For values outside any run. Its placeholders restore nowhere else."""
+        return cls(Vault(os.urandom(32)).learning(secrets))
 
     def _reads(self, readable: Container[str], text: str, hit: Hit) -> bool:
         """Whether a reader may have what a text holds at a hit. Every entrance's answer comes from here."""
@@ -311,6 +317,8 @@ class Masker:
 
     def hide(self, content: Json) -> Json:
         """Content for nobody in particular: for the log, a reason or an export."""
+        if type(content) is str and not self._detected and self.vault.is_clean(content, None):
+            return content  # As most names and reasons are.
         return self.deliver(content, ()).content
 
     def restore(self, content: Json) -> Json:

@@ -5,7 +5,7 @@ language, and for numbers the count of their significant digits.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import Enum, auto
 from functools import lru_cache
 from itertools import pairwise
@@ -162,8 +162,8 @@ def _routine_doubt(hit: Hit, text: str, path: Path) -> Doubt:
     if not _PLAIN.fullmatch(written.replace("-", " ")) or written[-1].isdecimal():
         return Doubt.NONE
     if is_name(secret) and " " in written:
-        before = _word_before(hit, text)
-        is_phrase = written.islower() and before and before[1].lower() in _BEFORE_PHRASE
+        before = _word_before(hit, text) if written.islower() else None
+        is_phrase = before and before[1].lower() in _BEFORE_PHRASE
         return Doubt.NAME if is_phrase and all(map(is_word, _WORDS.findall(written))) else Doubt.NONE
     # However a text spells it, the value has these words.
     words = _WORDS.findall(written if hit.partial else secret.text)
@@ -278,7 +278,7 @@ def _is_borne_out(hit: Hit, text: str, path: Path) -> bool:
     )
 
 
-def judged(hits: list[Hit], text: str, path: Path, everywhere: frozenset[str]) -> Iterator[Hit]:
+def judged(hits: list[Hit], text: str, path: Path, everywhere: frozenset[str]) -> list[Hit]:
     """The hits in order, each without its doubt if the text removes it.
 
     A part or a routine word inside another whole value, protected or allowed, belongs to that value and is
@@ -308,8 +308,10 @@ def judged(hits: list[Hit], text: str, path: Path, everywhere: frozenset[str]) -
         elif not partial:
             reach = max(reach, end + 1)
         kept.append(hit)
-    listed = _in_lists(kept, text) if has_doubts else ()
-    return (hit._replace(doubt=Doubt.NONE) if hit in listed else hit for hit in kept)
+    if not has_doubts:
+        return kept
+    listed = _in_lists(kept, text)
+    return [hit._replace(doubt=Doubt.NONE) if hit in listed else hit for hit in kept]
 
 
 def _in_lists(hits: Sequence[Hit], text: str) -> set[Hit]:

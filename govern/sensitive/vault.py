@@ -4,11 +4,12 @@ import hmac
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import count
+from itertools import count, filterfalse
 from string import ascii_lowercase
 
 from govern._util.values import Path, spelled
 from govern.policy.model import Label
+from govern.sensitive.content import JSON_OPENING
 from govern.sensitive.decoding import views
 from govern.sensitive.folding import Folded
 from govern.sensitive.forms import Mention, Secret, identity
@@ -93,6 +94,7 @@ class Vault:
         self, layers: Sequence[_Layer], names: tuple[str, ...], labels: frozenset[str], fields: frozenset[str]
     ) -> None:
         self._layers, self._names = layers, names
+        self._size = sum(len(layer.placeholders) for layer in layers)
         #: The labels of its values, and the keys of those that may count only under their key.
         self.labels, self.fields = labels, fields
         # Keys and ids come again and again: whether each short text is clean, and the keys of no field.
@@ -114,7 +116,7 @@ class Vault:
         return bool(self._names)
 
     def __len__(self) -> int:
-        return sum(len(layer.placeholders) for layer in self._layers)
+        return self._size
 
     def protects(self, label: str, text: str) -> bool:
         """False for a value that its label lists under `except`."""
@@ -123,9 +125,12 @@ class Vault:
 
     def unknown(self, secrets: Iterable[Secret]) -> list[Secret]:
         """Those that a step has to store."""
-        new = list(dict.fromkeys(secrets))
+        new = list(secrets)
         for layer in self._layers:
-            new = [secret for secret in new if secret not in layer.placeholders]
+            new = list(filterfalse(layer.placeholders.__contains__, new))
+        if not new:
+            return new
+        new = list(dict.fromkeys(new))
         if self._common.excepted:
             new = [secret for secret in new if self.protects(secret.label, secret.text)]
         stored = self._common.stored
@@ -156,6 +161,7 @@ class Vault:
         for secret in new:
             layer.placeholders[secret] = placeholder = vault._drawn(secret)
             layer.secrets.setdefault(placeholder, secret)
+        vault._size += len(new)
         while len(layers) > 1 and len(layers[-2]) <= max(2 * len(layers[-1]), _SMALL):
             layers[-2:] = [layers[-2].merged(layers[-1])]
         self._successor = new, public or (), vault
@@ -213,7 +219,9 @@ class Vault:
 
     def _format_1(self, layer: _Layer, name: str) -> Iterator[tuple[str, Secret]]:
         for secret in layer.placeholders:
-            for value in (secret.value, *format_1_parts(secret)) if secret.name == name else ():
+            if secret.name != name:
+                continue
+            for value in secret.value, *format_1_parts(secret):
                 part = secret.mention(value, spelled(value), partial=True)
                 letters = self._letters(f"{name} {part.text}")
                 yield from ((f"[{name}_{letters[:length]}]", part) for length in (6, 7))
@@ -221,7 +229,9 @@ class Vault:
     def placeholders(self, text: str) -> list[tuple[int, int, Secret]]:
         """Where a text holds this run's placeholders, however they are spelled, and what each stands for."""
         found: list[tuple[int, int, Secret]] = []
-        for start, end, placeholder in candidates(text, self._names) if "_" in text else ():
+        if "_" not in text:
+            return found
+        for start, end, placeholder in candidates(text, self._names):
             is_exact = text.startswith(placeholder, start)
             secret = self.secret(placeholder) if is_exact else self._issued(placeholder)
             if secret and (not found or found[-1][1] <= start):
@@ -255,7 +265,8 @@ class Vault:
             for layer in self._layers:
                 if layer.lexicon.may_hold(view.text):
                     return True
-        return has_layout(text) or ("_" in text and bool(self.placeholders(text)))
+        # JSON text is searched by its scalars, each under its keys.
+        return has_layout(text) or bool(JSON_OPENING.match(text) or self.placeholders(text))
 
     def _is_no_field(self, path: Path) -> bool:
         if len(self._other_keys) >= _KEPT:
@@ -277,7 +288,7 @@ class Vault:
             hits += layer.lexicon.find(text, path, shortest_cut)
         if hits and self._common.excepted:
             hits = [hit for hit in hits if self.protects(hit.secret.label, text.text[hit.start : hit.end])]
-        return list(judged(hits, text.text, path, self._common.everywhere)) if hits else hits
+        return judged(hits, text.text, path, self._common.everywhere) if hits else hits
 
     def unfinished(self, text: str) -> int:
         """Where the earliest stretch starts that more text could turn into a hit."""
