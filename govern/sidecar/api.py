@@ -6,9 +6,9 @@ from dataclasses import asdict
 from functools import partial
 from itertools import islice
 
-from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
+from starlette.routing import Router
 
 from govern._util.values import Json, dumps
 from govern.conversation.driver import valid_id
@@ -17,8 +17,7 @@ from govern.engine.queries.runs import CallerOf
 from govern.engine.summary import summary
 from govern.errors import GovernError, InputError
 from govern.events import Event
-from govern.sidecar.bodies import is_small as is_small
-from govern.sidecar.bodies import read_json, read_object
+from govern.sidecar.bodies import as_object, read_body, read_object
 from govern.sidecar.credentials import Credential
 from govern.sidecar.decisions import decide_for
 from govern.sidecar.gateway import Gateway, Visit, check_run
@@ -57,7 +56,7 @@ class _Api:
 
     async def events(self, request: Request) -> Response:
         credential = await self._gateway.caller(request, "agent", "host", "approver", "developer")
-        body = await read_json(request, self._limits)
+        body, is_small = await read_body(request, self._limits)
         if isinstance(body, list) and len(body) > LONGEST_BATCH:
             raise Rejection(413, f"A batch holds at most {LONGEST_BATCH} events.", "too_large")
 
@@ -67,7 +66,7 @@ class _Api:
             events = [self._parse(fields, f"event {number}: ") for number, fields in enumerate(body, 1)]
             return [decision_fields(each) for each in decide_for(self._gateway, credential, events)]
 
-        quick = is_small(request) and not isinstance(body, list)
+        quick = is_small and not isinstance(body, list)
         return json_response(await self._gateway.work(judge, quick=quick, run=_run_of(body)))
 
     def _parse(self, fields: Json, place: str = "") -> Event:
@@ -130,8 +129,9 @@ class _Api:
     async def question(self, request: Request) -> Response:
         credential = await self._gateway.caller(request, "agent", "host", "developer")
         run = check_run(credential, request.path_params["run"])
-        answer = partial(answer_for, self._gateway, credential, run, await read_object(request, self._limits))
-        return json_response({"answer": await self._gateway.work(answer, quick=is_small(request), run=run)})
+        body, is_small = await read_body(request, self._limits)
+        answer = partial(answer_for, self._gateway, credential, run, as_object(body))
+        return json_response({"answer": await self._gateway.work(answer, quick=is_small, run=run)})
 
     async def failure(self, request: Request) -> Response:
         credential = await self._gateway.caller(request, "agent", "host", "developer")
@@ -205,7 +205,7 @@ class _Api:
         return json_response(await self._gateway.work(lambda: self._one(credential, fields), run=run))
 
 
-def install(app: FastAPI, gateway: Gateway) -> None:
+def install(app: Router, gateway: Gateway) -> None:
     api = _Api(gateway)
     app.add_route("/v1/events", api.events, ["POST"])
     app.add_route("/v1/approvals", api.waiting, ["GET"])

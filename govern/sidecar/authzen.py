@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from fastapi import FastAPI
 from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Router
 
 from govern._util.faults import explain
 from govern._util.values import Json
@@ -107,7 +107,7 @@ class _Evaluator:
                 return
 
 
-def install(app: FastAPI, gateway: Gateway) -> None:
+def install(app: Router, gateway: Gateway) -> None:
     async def evaluate(request: Request) -> Response:
         caller = await gateway.caller(request, "agent", "host")
         evaluator = _Evaluator(gateway, caller, named_run(request, caller), named_user(request, caller))

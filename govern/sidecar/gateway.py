@@ -10,9 +10,9 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import aiohttp
-from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Router
 
 from govern._util.documents import parse_json
 from govern._util.offload import offload
@@ -27,6 +27,7 @@ from govern.sidecar.credentials import Credential, Credentials, Kind, unauthoriz
 from govern.sidecar.oidc import Issuer
 from govern.sidecar.policies import DEFAULT, Policies
 from govern.sidecar.settings import Settings, secure
+from govern.sidecar.telemetry import Metrics
 from govern.sidecar.upstream import body_of, upstream_failure
 from govern.store.store import Store
 from govern.wire.rejections import Rejection
@@ -62,6 +63,8 @@ Handler = Callable[[Request, Visit], Awaitable[Response]]
 
 
 class Gateway:
+    """The parts of one sidecar, and the way on and off its event loop."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.store = Store(settings.store)
@@ -70,9 +73,12 @@ class Gateway:
         self.policies = Policies(settings, self.interceptor)
         self.approvals = Approvals(self.interceptor)
         self.credentials = Credentials(self.store)
+        self.metrics = Metrics()
+        self.interceptor.listeners.append(self.metrics.count)
         #: Each is entered when the server starts, and left when it has finished its last request.
         self.services: list[Callable[[], AbstractAsyncContextManager[object]]] = [self._connections]
         self._issuer = settings.oidc and Issuer(settings.oidc, self._fetch)
+        self._found: dict[str, Credential] = {}
         self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         #: The runs whose last step took long. A run that knows many values is slow on small events too.
         self._slow: set[str] = set()
@@ -128,13 +134,21 @@ class Gateway:
             if self._issuer and token.count(".") == 2:
                 credential = await self._issuer.credential(token, kinds)
             else:
-                find = partial(self.credentials.of, token)
-                credential = find() if self.store.backend.is_free(writing=False) else await offload(find)
+                credential = self._found.get(token) or await self._find(token)
             return self._admitted(credential, kinds)
         except Rejection as refusal:
             address, id = request.client and request.client.host, credential and credential.id
             report_notice("sign_in_failed", reason=refusal.message, address=address, credential=id)
             raise
+
+    async def _find(self, token: str) -> Credential | None:
+        """Requests that have arrived by now share this reading. A later one sees a later revocation."""
+        if not self.store.backend.is_free(writing=False):
+            return await offload(partial(self.credentials.of, token))
+        if credential := self.credentials.of(token):
+            self._found[token] = credential
+            asyncio.get_running_loop().call_soon(self._found.clear)
+        return credential
 
     def _admitted(self, credential: Credential | None, kinds: Collection[Kind]) -> Credential:
         if credential is None:
@@ -153,7 +167,7 @@ class Gateway:
         return credential.kind in ("host", "developer") or self.settings.trust_history
 
     def agent_route(
-        self, app: FastAPI, path: str, methods: list[str], handler: Handler, *, checks_run: bool = False
+        self, app: Router, path: str, methods: list[str], handler: Handler, *, checks_run: bool = False
     ) -> None:
         """Serve a path under both `/agents/NAME` and `/runs/RUN/agents/NAME`.
 
@@ -173,7 +187,7 @@ class Gateway:
             )
 
         for prefix in ("/agents/{agent}", "/runs/{run}/agents/{agent}"):
-            app.add_route(prefix + path, endpoint, methods, include_in_schema=False)
+            app.add_route(prefix + path, endpoint, methods)
 
     def require_run(self, run: object) -> None:
         if run is None and self.settings.require_run:

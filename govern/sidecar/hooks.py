@@ -2,9 +2,9 @@
 
 from dataclasses import asdict
 
-from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Router
 
 from govern._util.values import Json
 from govern.conversation.driver import Driver
@@ -21,7 +21,7 @@ from govern.sidecar.gateway import Gateway, check_run
 from govern.sidecar.rejections import json_response
 
 
-def install(app: FastAPI, gateway: Gateway) -> None:
+def install(app: Router, gateway: Gateway) -> None:
     async def hook(request: Request) -> Response:
         credential = await gateway.caller(request, "developer")
         body = await read_object(request, gateway.settings.limits)

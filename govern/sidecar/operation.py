@@ -6,10 +6,10 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from fastapi import FastAPI
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Router
 
 from govern._util.times import rfc3339
 from govern._util.values import Json
@@ -20,7 +20,6 @@ from govern.sidecar.openapi import document
 from govern.sidecar.people import apply_policies
 from govern.sidecar.policies import DEFAULT
 from govern.sidecar.rejections import json_response
-from govern.sidecar.telemetry import Metrics, Observed
 from govern.wire.rejections import Rejection
 
 WATCH_SECONDS = 5.0
@@ -28,8 +27,10 @@ _LOGGED = ("id", "kind", "roles", "agents", "run", "trust_history")
 
 
 class _Operation:
-    def __init__(self, gateway: Gateway, metrics: Metrics) -> None:
-        self._gateway, self._metrics = gateway, metrics
+    """The routes and background tasks for whoever runs the sidecar."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._metrics = gateway, gateway.metrics
 
     async def health(self, _: Request) -> Response:
         return json_response({"status": "ok"})
@@ -114,11 +115,9 @@ class _Operation:
         yield
 
 
-def install(app: FastAPI, gateway: Gateway) -> None:
-    operation = _Operation(gateway, metrics := Metrics())
-    gateway.interceptor.listeners.append(metrics.count)
+def install(app: Router, gateway: Gateway) -> None:
+    operation = _Operation(gateway)
     gateway.services += [operation.reloading_on_hangup, operation.reporting_credentials]
-    app.add_middleware(Observed, metrics=metrics)
     app.add_route("/healthz", operation.health, ["GET"])
     app.add_route("/readyz", operation.readiness, ["GET"])
     app.add_route("/metrics", operation.metrics, ["GET"])

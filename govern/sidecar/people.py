@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 
-from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Router
 
 from govern._util.values import Json
 from govern.conversation.driver import valid_id
@@ -102,7 +102,7 @@ class _People:
         return await self._answer(lambda: asdict(self._local.forget(fields.get("subject"), dry_run)))
 
 
-def install(app: FastAPI, gateway: Gateway) -> None:
+def install(app: Router, gateway: Gateway) -> None:
     routes = _People(gateway)
     app.add_route("/v1/runs", routes.runs, ["GET"])
     app.add_route("/v1/policy/apply", routes.apply, ["POST"])

@@ -14,6 +14,8 @@ from govern.sensitive.vault import PLACEHOLDER
 Object = dict[str, Json]
 
 _NESTING = frozenset({dict, list})
+#: In a text of fewer bytes, counting the brackets is quicker than a walk.
+_SHORT = 8192
 
 
 def mapping(value: Json) -> dict[str, Json]:
@@ -44,9 +46,11 @@ def decoded(value: Json) -> Json:
 def strict_json(data: bytes, limits: Limits) -> Json:
     """Parse JSON with no duplicate key and no deep nesting, on which govern and its peer cannot differ."""
     try:
-        value = parse_json(data.decode("utf-8-sig"))
+        value = parse_json(data.decode().removeprefix("\ufeff"))
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8") from None
+    if len(data) < _SHORT and data.count(b"{") + data.count(b"[") <= limits.nesting:
+        return value
     level = [value]
     for _ in range(limits.nesting + 1):
         if _NESTING.isdisjoint(map(type, level)):

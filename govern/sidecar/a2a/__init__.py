@@ -1,13 +1,13 @@
 """Messages to peer agents, as delegations."""
 
-from fastapi import FastAPI
+from starlette.routing import Router
 
 from govern.sidecar.a2a.cards import CARD_PATH
 from govern.sidecar.a2a.proxy import Proxy
 from govern.sidecar.gateway import Gateway
 
 
-def install(app: FastAPI, gateway: Gateway) -> None:
+def install(app: Router, gateway: Gateway) -> None:
     proxy = Proxy(gateway)
     gateway.agent_route(app, "/a2a/{peer}" + CARD_PATH, ["GET"], proxy.card)
     for path in ("/a2a/{peer}", "/a2a/{peer}/"):

@@ -1,8 +1,8 @@
 """The page on which a person watches runs and answers held events."""
 
-from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
+from starlette.routing import Router
 
 from govern.sidecar import webhook
 from govern.sidecar.console import page
@@ -10,10 +10,10 @@ from govern.sidecar.console.api import Api
 from govern.sidecar.gateway import Gateway
 
 
-def install(app: FastAPI, gateway: Gateway) -> None:
+def install(app: Router, gateway: Gateway) -> None:
     webhook.install(gateway)
-    app.add_route("/", _lead, ["GET"], include_in_schema=False)
-    app.add_route("/console", _page, ["GET"], include_in_schema=False)
+    app.add_route("/", _lead, ["GET"])
+    app.add_route("/console", _page, ["GET"])
     Api(gateway).install(app)
 
 

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 from functools import lru_cache
 from itertools import islice
 
-from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Router
 
 from govern._util.values import Json, canonical
 from govern.audit.timeline import NoTimeline, for_page, timeline_for
@@ -41,7 +41,7 @@ class Api:
         self._recent, self._inbox = Recent(gateway.store), Inbox(gateway.interceptor)
         self._is_under = lru_cache(MOST_RUNS)(_is_under)
 
-    def install(self, app: FastAPI) -> None:
+    def install(self, app: Router) -> None:
         for method, name, handler in (
             ("GET", "overview", self._overview),
             ("GET", "run", self._run),
@@ -50,7 +50,7 @@ class Api:
             ("POST", "stop", self._stop),
             ("POST", "revoke", self._revoke),
         ):
-            app.add_route(f"/console/api/{name}", self._guarded(handler), [method], include_in_schema=False)
+            app.add_route(f"/console/api/{name}", self._guarded(handler), [method])
 
     def _guarded(self, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
         # However many consoles are open, they leave the worker threads to decisions.

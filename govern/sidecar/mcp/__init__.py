@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fastapi import FastAPI
+    from starlette.routing import Router
 
     from govern.sidecar.gateway import Gateway
 
 
-def install(app: "FastAPI", gateway: "Gateway") -> None:
-    from govern.sidecar.mcp.http import Proxy  # The stdio wrapper is spared FastAPI's import.
+def install(app: "Router", gateway: "Gateway") -> None:
+    from govern.sidecar.mcp.http import Proxy  # The stdio wrapper is spared the imports of a web server.
 
     gateway.agent_route(app, "/mcp/{server}", ["POST", "GET", "DELETE"], Proxy(gateway).serve)

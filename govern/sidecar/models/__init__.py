@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Router
 
 from govern.sidecar.gateway import Gateway, Visit
 from govern.sidecar.models.listing import list_models
@@ -15,7 +15,7 @@ from govern.wire.endpoints import ENDPOINTS, endpoint_at
 _GEMINI_VERSIONS = ("v1beta", "v1alpha", "v1")
 
 
-def install(app: FastAPI, gateway: Gateway) -> None:
+def install(app: Router, gateway: Gateway) -> None:
     async def serve(provider: str, request: Request, visit: Visit) -> Response:
         endpoint = endpoint_at(api_path(request), provider)
         return await Trip(gateway, endpoint).serve(request, visit)

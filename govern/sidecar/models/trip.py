@@ -15,8 +15,7 @@ from govern._util.values import dumps
 from govern.conversation.exchange import AskAgain, Exchange, Failure
 from govern.conversation.request import Caller
 from govern.errors import NeedsApproval
-from govern.sidecar.api import is_small
-from govern.sidecar.bodies import read_json
+from govern.sidecar.bodies import read_body
 from govern.sidecar.gateway import Gateway, Visit
 from govern.sidecar.models.upstreams import Provider, returned, while_connected
 from govern.sidecar.rejections import error_response
@@ -40,7 +39,8 @@ class Trip:
 
     async def serve(self, request: Request, visit: Visit) -> Response:
         settings, policy = self._gateway.settings, visit.interceptor.policy
-        self._request, body = request, await read_json(request, settings.limits)
+        self._request = request
+        body, is_small = await read_body(request, settings.limits)
         endpoint, work = self._endpoint, self._gateway.work
         if endpoint.streams and request.query_params.get("alt") != "sse":
             raise ungoverned("a stream without '?alt=sse'")
@@ -57,7 +57,7 @@ class Trip:
             repairs=settings.repairs,
             headers=request.headers,
         )
-        quick = is_small(request) and not (policy and policy.file.entity_model)
+        quick = is_small and not (policy and policy.file.entity_model)
         self._exchange = exchange = await work(
             partial(Exchange, visit.interceptor, caller, endpoint, body), quick=quick
         )
