@@ -62,6 +62,8 @@ class Renderings:
         self.written: dict[str, str] = {}
         #: For each text that a framework got: how the agent may read it.
         self._heard: dict[str, str] = {}
+        #: And how the model wrote it last, which `written` does not follow since a history must not change.
+        self.newest: dict[str, str] = {}
         self._unheard: list[Step] = []
         self.newest_model = UNKNOWN_MODEL
         #: Each briefing, with how many history items came before it; None for the system text.
@@ -120,6 +122,7 @@ class Renderings:
         for step in self._unheard:
             assert isinstance(step.event, ModelResponse)
             self._heard[kept := nobody.show(step.event.text)] = step.decision.content
+            self.newest[kept] = step.event.text
             if kept != step.event.text:
                 self.written.setdefault(kept, step.event.text)
         self._unheard = []
@@ -203,6 +206,19 @@ class Heard(Query[tuple[str | None, str]], name="heard"):
     def answer(self, context: Context) -> tuple[str | None, str]:
         known = Renderings.of(context.state, self.agent, context.marks)
         return known.heard(context.state).get(self.text), known.newest_model
+
+
+@dataclass
+class LastWritten(Query[list[str | None]], name="last_written"):
+    """Each text that a framework kept, as the agent's model wrote it last; null if no model wrote it."""
+
+    agent: str
+    texts: list[str]
+
+    def answer(self, context: Context) -> list[str | None]:
+        known = Renderings.of(context.state, self.agent, context.marks)
+        known.heard(context.state)
+        return list(map(known.newest.get, self.texts))
 
 
 def render(

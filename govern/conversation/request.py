@@ -51,6 +51,8 @@ class Caller:
     #: How often the model is told of a refusal, and asked again, within one request.
     repairs: int = REPAIRS
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    #: The `reason` and `cites` that `Governor.because` gives to its events.
+    grounds: Mapping[str, Json] = field(default_factory=dict, repr=False)
 
     @property
     def principal(self) -> str:
@@ -59,7 +61,7 @@ class Caller:
 
     @property
     def sender(self) -> dict[str, Json]:
-        return {"agent": self.agent, "grant": self.grant}
+        return {"agent": self.agent, "grant": self.grant, **self.grounds}
 
 
 class ModelInput:

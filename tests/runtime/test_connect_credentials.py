@@ -28,6 +28,8 @@ ASKED = {
     "rendered": {"agent": "worker", "model": "m", "texts": ["Hello."]},
     "written": {"agent": "worker", "texts": ["Hello."]},
     "heard": {"agent": "worker", "text": "Hello."},
+    "last_written": {"agent": "worker", "texts": ["Hello."]},
+    "instructions": {"agent": "worker"},
     "offered": {"agent": "worker", "tools": ["bill"]},
     "show": {"reader": "worker", "content": "Hello."},
     "for_log": {"text": "Hello."},
