@@ -52,6 +52,8 @@ is_made_up = re.compile(r"g-[0-9a-f]{20}").fullmatch
 
 
 class BaseEvent(Model):
+    """Something that happens in a run."""
+
     type: str
     run: Id
     id: Id = Field(default_factory=new_id)
@@ -88,6 +90,8 @@ class _Carrier(BaseEvent):
 
 
 class AgentEvent(BaseEvent):
+    """An event that an agent sends, under one of its grants."""
+
     agent: Agent
     reason: str | None = None
     cites: Several[Id] = Field(default_factory=list)
@@ -124,6 +128,8 @@ class User(Model):
 
 
 class Start(_Carrier, Narrowing, _Testimony):
+    """Opens a run with the user's request, and gives the first agents their grants."""
+
     type: Literal["start"]
     agent: Some[Agent]
     user: User | None = None
@@ -134,6 +140,8 @@ class Start(_Carrier, Narrowing, _Testimony):
 
 
 class Protect(BaseEvent):
+    """Declares the values of a record as protected."""
+
     type: Literal["protect"]
     record: dict[str, Json]
     allow: Several[str] = []
@@ -141,11 +149,15 @@ class Protect(BaseEvent):
 
 
 class Constrain(BaseEvent):
+    """Adds a constraint to one run."""
+
     type: Literal["constrain"]
     constraint: Constraint
 
 
 class Revoke(BaseEvent):
+    """Withdraws an agent's grants, an earlier event, or a memory entry."""
+
     type: Literal["revoke"]
     agent: Agent | None = None
     event: Id | None = None
@@ -159,6 +171,8 @@ class Revoke(BaseEvent):
 
 
 class Approve(BaseEvent):
+    """A person's yes or no to a held event."""
+
     type: Literal["approve"]
     event: Id
     by: Id
@@ -171,6 +185,8 @@ class Approve(BaseEvent):
 
 
 class Stop(BaseEvent):
+    """Ends a run."""
+
     type: Literal["stop"]
 
 
@@ -182,6 +198,8 @@ class Apply(BaseEvent):
 
 
 class Message(_Carrier, AgentEvent, _Testimony):
+    """Words or data from one party to another."""
+
     type: Literal["message"]
     agent: Party
     to: Party
@@ -193,6 +211,8 @@ class Message(_Carrier, AgentEvent, _Testimony):
 
 
 class Delegate(_Carrier, AgentEvent, Narrowing):
+    """Hands a task to another agent, with a grant that is no wider than the sender's."""
+
     type: Literal["delegate"]
     to: Agent
     #: The delegate spends where this run cannot see it, so the budget that this names is spent at once.
@@ -200,10 +220,14 @@ class Delegate(_Carrier, AgentEvent, Narrowing):
 
 
 class Return(_Carrier, AgentEvent):
+    """A delegate's answer, which ends its grant."""
+
     type: Literal["return"]
 
 
 class ToolCall(AgentEvent):
+    """An agent's call of a tool, before the tool runs."""
+
     type: Literal["tool_call"]
     tool: Name
     args: dict[str, Json] = Field(default_factory=dict)
@@ -216,6 +240,8 @@ class ToolCall(AgentEvent):
 
 
 class ToolResult(BaseEvent, _Testimony):
+    """What an admitted call gave back, or its error."""
+
     type: Literal["tool_result"]
     call: Id
     result: Json = None
@@ -237,6 +263,8 @@ class ToolResult(BaseEvent, _Testimony):
 
 
 class ModelRequest(_Carrier, AgentEvent):
+    """What an agent is about to send to its model."""
+
     type: Literal["model_request"]
     model: Name
     #: Set if it goes to a tool server, not to a model: its reader is then `tool:NAME`.
@@ -244,6 +272,8 @@ class ModelRequest(_Carrier, AgentEvent):
 
 
 class ModelResponse(_Carrier, AgentEvent):
+    """What a model answered to an agent."""
+
     type: Literal["model_response"]
     model: Name
     #: What the provider counted for the request and this response; it is spent from `tokens` budgets.
@@ -251,20 +281,29 @@ class ModelResponse(_Carrier, AgentEvent):
     #: Set if these are the agent's own words, which it may pass on to this party: `says` rules then apply,
     #: and they can be the question that the user confirms. Its values go to the agent alone.
     addressee: Party | None = None
+    #: Set if this is only shown beside the agent's words, as a citation or reasoning is. It is masked for
+    #: the addressee as they are, but no rule takes it for something that the agent says or asks.
+    aside: bool = False
 
 
 class MemoryWrite(_Carrier, AgentEvent):
+    """An entry on its way into a memory that outlives the run."""
+
     type: Literal["memory_write"]
     key: str
     ttl: Duration | None = None
 
 
 class MemoryRead(_Carrier, AgentEvent):
+    """An entry on its way from that memory to an agent."""
+
     type: Literal["memory_read"]
     key: str
 
 
 class Compact(_Carrier, AgentEvent):
+    """A summary that is to replace an agent's history."""
+
     type: Literal["compact"]
 
     @model_validator(mode="after")

@@ -15,6 +15,8 @@ from govern.sensitive.vault import Vault
 
 @dataclass(frozen=True)
 class Delivered:
+    """An event as its recipients would have got it under an enforced policy."""
+
     entry: Entry = field(repr=False)
     recipients: list[str]
     #: Denied or escalated, or the result of a call that was.

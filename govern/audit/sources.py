@@ -24,6 +24,8 @@ _IDENTIFIER = re.compile(r"(?=.{5}).*[@._]|(?=..).*\d")
 
 
 class Source(NamedTuple):
+    """The step in which a value stood, and how far it can be trusted."""
+
     step: int
     trust: Trust
 

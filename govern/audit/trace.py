@@ -20,6 +20,8 @@ Statement = Message | Return | Delegate | MemoryWrite
 
 @dataclass(frozen=True)
 class Entry:
+    """A judged event, and where its log has it."""
+
     event: Event
     step: Step
     #: The ids of the grant and the events that its decision rested on.
@@ -32,6 +34,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Trace:
+    """A run's entries, and the state that they led to."""
+
     entries: list[Entry]
     state: State
     #: The values in events that had to be skipped, and those that a store's own policy protected.

@@ -1,10 +1,8 @@
 """What ordinary English words in the names of tools, arguments and fields say about them."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import lru_cache
-
-from govern._util.values import Json, Path
 
 
 def _set(text: str) -> frozenset[str]:
@@ -187,14 +185,3 @@ def request_stems(tool: str) -> list[str]:
         # "Put it in my calendar" asks for an event, but naming a file does not ask to delete it.
         stems += [word for word in words(own_part(tool)) if word not in _FILLERS and word not in own]
     return list(dict.fromkeys(stems))
-
-
-def keys(value: Json, path: Path = ()) -> Iterator[tuple[Path, str]]:
-    """Each key in a value, with the keys above it. Records are also keyed by ids and addresses."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield path, key
-            yield from keys(item, (*path, key))
-    elif isinstance(value, list):
-        for item in value:
-            yield from keys(item, path)

@@ -3,7 +3,7 @@
 from govern._util.patterns import regex
 from govern._util.values import prose, spelled
 from govern.constraints import Confirmed
-from govern.core import rates
+from govern.core import envelopes, rates
 from govern.core.changes import Answered
 from govern.core.evaluation import Evaluation
 from govern.core.history import Act, Call, View, Words
@@ -37,7 +37,8 @@ def answer(evaluation: Evaluation, event: ToolResult) -> Call | None:
         kinds = ", ".join(event.unreadable)
         evaluation.deny("flow", f"{call.action.tool} returned an object that cannot be checked: {kinds}.")
     fails = evaluation.policy.tool(call.action.tool).fails
-    failed = event.error is not None or bool(fails and regex(fails)(spelled(event.result)))
+    failed = event.error is not None or envelopes.is_failure(event.result)
+    failed = failed or bool(fails and regex(fails)(spelled(event.result)))
     failed = failed and event.verified  # A made-up failure must not win a call back.
     evaluation.changes.append(Answered(failed))
     evaluation.evidence.append(call.id)

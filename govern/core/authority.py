@@ -183,9 +183,9 @@ def call(evaluation: Evaluation, action: Action) -> dict[str, Decimal]:
                 quote = f"{dumps(written.args[tool][name]).decode()}."
                 evaluation.deny("authority", cause, quote, f"{name} is {found}.")
     costs = _costs(evaluation, action, chain)
-    for budget in (
-        evaluation.state.grants.budgets(evaluation.policy, evaluation.grant) if evaluation.grant else ()
-    ):
+    if evaluation.grant is None:
+        return costs
+    for budget in evaluation.state.grants.budgets(evaluation.policy, evaluation.grant):
         cost = costs.get(budget.unit, Decimal(budget.unit == "calls"))
         if cost and exact.add(budget.spent, cost) > budget.cap:
             cause = f"{action.tool} would exceed the budget of {budget.agent} in {budget.unit}."

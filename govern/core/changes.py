@@ -38,17 +38,23 @@ class Grant:
 
 @dataclass(frozen=True)
 class Ended:
+    """A grant has ended, with all below it."""
+
     grant: GrantKey
     how: Ending
 
 
 @dataclass(frozen=True)
 class Constrained:
+    """The run has one more constraint."""
+
     constraint: Constraint
 
 
 @dataclass(frozen=True)
 class Revoked:
+    """An earlier event no longer counts."""
+
     event: str
 
 
@@ -68,6 +74,8 @@ class Applied:
 
 @dataclass(frozen=True)
 class Learned:
+    """The run knows more protected values, or more public ones."""
+
     #: A mention has to come first: read back as a plain secret, it would lose its own fields.
     secrets: Sequence[Mention | Secret]
     public: list[str] = field(default_factory=list)
@@ -82,12 +90,16 @@ class Owned:
 
 @dataclass(frozen=True)
 class Tainted:
+    """An agent has read values of tainting labels."""
+
     agent: str
     labels: list[str]
 
 
 @dataclass(slots=True)
 class Called:
+    """A call was admitted, and its costs are spent."""
+
     grant: GrantKey | None
     costs: dict[str, Decimal]
     #: What a failure gives back to the counters that runs share.
@@ -96,12 +108,16 @@ class Called:
 
 @dataclass(frozen=True)
 class Spent:
+    """Something other than a call has cost a grant this much."""
+
     grant: GrantKey
     costs: dict[str, Decimal]
 
 
 @dataclass(slots=True)
 class Answered:
+    """A call has a result."""
+
     failed: bool
 
 
@@ -118,6 +134,8 @@ class Held:
 
 @dataclass(frozen=True)
 class Reviewed:
+    """A person has answered a held event."""
+
     event: str
     approved: bool
     #: False for a yes after which others are still needed, so that the event goes on waiting.
@@ -126,6 +144,8 @@ class Reviewed:
 
 @dataclass(frozen=True)
 class ReviewUsed:
+    """An answer has served its one event."""
+
     fingerprint: str
     review: str
 

@@ -22,6 +22,8 @@ _UNDER_A_GRANT = ("tool_call", "delegate", "return")
 
 @dataclass(slots=True)
 class Outcome:
+    """A judged event, as the store needs it."""
+
     step: Step
     #: Every value known once the step is applied.
     vault: Vault
@@ -113,7 +115,7 @@ def _check(evaluation: Evaluation, memory_entry: dict[str, Json] | None) -> Json
             return flow.carry(evaluation, event.content, [reader], through=[event.agent]).content
         case events.ModelResponse():
             authority.pay_model(evaluation, event)
-            if event.addressee:
+            if event.addressee and not event.aside:
                 rules.on_message(evaluation, event)
             return flow.carry(evaluation, event.content, [event.agent]).content
         case events.MemoryWrite():

@@ -29,6 +29,8 @@ FORGOTTEN = object()
 
 
 class Write(NamedTuple):
+    """A new value for a counter or a memory label that runs share."""
+
     name: SlotName | bytes
     value: Json
     #: Whether it holds content, and so has to be forgotten with the run that wrote it.
@@ -37,6 +39,8 @@ class Write(NamedTuple):
 
 @dataclass(frozen=True)
 class Finding:
+    """One check's objection to an event, or its change to it."""
+
     verdict: Verdict
     drift: Drift | None
     #: Made of names alone, never of content, because it is logged in the clear.
@@ -63,6 +67,8 @@ class Breach(NamedTuple):
 
 @dataclass(slots=True)
 class Evaluation:
+    """An event, the state that it meets, and what the checks have found so far."""
+
     state: State
     #: That of the state.
     policy: Policy

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from govern._util.values import Json, canonical, leaves, lookup, plain, prose, spelled
 from govern.constraints import Constraint, Evidence
-from govern.core import flow, reasons
+from govern.core import envelopes, flow, reasons
 from govern.core.checks import Expressions
 from govern.core.evaluation import Breach, Evaluation
 from govern.core.history import Act, Action, Call, Result, View
@@ -253,6 +253,7 @@ def _text(result: Result) -> str:
 def _outcome(result: Result) -> Json:
     parts, tool = result.call.results, result.call.action.settings
     whole = result.parsed if len(parts) == 1 else [part.parsed for part in parts if part.content is not None]
+    whole = envelopes.opened(whole)
     if isinstance(whole, str):  # Chat logs and proxies carry every result as text.
         return _BOOLEANS.get(whole, whole)
     return _named(whole, tool.columns) if tool and tool.columns else whole

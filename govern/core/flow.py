@@ -185,7 +185,7 @@ def _check_placeholders(evaluation: Evaluation, call: ToolCall, delivery: Delive
     if not (vault or refuses):
         return
     text = dumps(call.args).decode().replace("\\n", " ")
-    made_up = vault.made_up(text)
+    made_up = vault.made_up(text) + vault.damaged(text)
     if refuses:  # One from an earlier run, as a resumed session holds, stands for a real value too.
         made_up += (each for each in of_any_run(text, evaluation.policy) if not vault.secret(each))
     if made_up:

@@ -11,6 +11,8 @@ from govern.policy.compiled import Policy
 
 
 class Budget(NamedTuple):
+    """One cap on an agent's spending, and how much of it is used."""
+
     agent: str
     unit: str
     cap: Decimal
@@ -18,6 +20,8 @@ class Budget(NamedTuple):
 
 
 class Grants:
+    """The tree of a run's grants, and what was spent under each."""
+
     def __init__(self) -> None:
         self.all: dict[GrantKey, Grant] = {}
         self.ended: dict[GrantKey, Ending] = {}

@@ -67,6 +67,8 @@ class Action:
 
 @dataclass(eq=False, slots=True)
 class Call:
+    """An admitted call, and its results so far."""
+
     id: str
     action: Action
     admitted: Called
@@ -81,6 +83,8 @@ class Call:
 
 @dataclass(eq=False)
 class Result:
+    """A call's result, or one part of it, with its placeholders restored."""
+
     id: str
     call: Call
     content: Json
@@ -122,6 +126,8 @@ V = TypeVar("V", bound=View)
 
 
 class History:
+    """A run's calls, their results and the user's words, in order."""
+
     def __init__(self) -> None:
         self.acts: list[Act] = []
         self._views: dict[Hashable, View] = {}

@@ -22,6 +22,8 @@ class _Files(View):
 
 @dataclass(slots=True)
 class Past:
+    """Tells a scope what the run did before a call."""
+
     evaluation: Evaluation
 
     def files(self) -> Files:

@@ -101,6 +101,8 @@ class _Source(Generic[T]):
 
 
 class Phrases(Generic[T]):
+    """An index of texts by their tokens."""
+
     def __init__(self) -> None:
         self._sources: list[_Source[T]] = []
         self._with_token: defaultdict[str, list[_Source[T]]] = defaultdict(list)

@@ -199,7 +199,7 @@ def _breach(
         case "grounded" if constraint.grounded:
             origins, name = grounding.origins(evaluation, constraint.grounded, action)
             evaluation.evidence += origins
-            return _ungrounded(f"a '{name}'") if name else None
+            return _ungrounded(f"'{name}'") if name else None
         case "grounded_links" if constraint.grounded_links:
             origins, name = grounding.origins(evaluation, constraint.grounded_links, action, parts=links)
             evaluation.evidence += origins

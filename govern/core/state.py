@@ -288,9 +288,5 @@ class State:
             self.last_words = Words(event.id, restore(self.vault, event.content), self._user_was_asked)
             self.history.acts.append(self.last_words)
             self._user_was_asked = False
-        elif (
-            (event.type == "message" or event.type == "model_response")
-            and event.addressee == USER
-            and event.content
-        ):
-            self._user_was_asked = True
+        elif event.type == "message" or (event.type == "model_response" and not event.aside):
+            self._user_was_asked |= event.addressee == USER and bool(event.content)

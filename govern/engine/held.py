@@ -13,7 +13,6 @@ from govern.core.changes import Held, ReviewUsed
 from govern.core.state import State
 from govern.core.views import View
 from govern.engine.interceptor import Interceptor
-from govern.store import entries
 from govern.store.backend import Damaged
 from govern.store.store import Store
 
@@ -85,7 +84,7 @@ class Inbox:
         with self._lock:
             self._known = {run: self._known.get(run, {}) for run in store.waiting()}
             for run, known in self._known.items():
-                last, listing = entries.last_of(store.backend, run), known.get(person)
+                last, listing = store.backend.last(run), known.get(person)
                 with suppress(Damaged):  # One damaged run must not hide the others.
                     if not (listing and last and listing.seq == last.seq and now < listing.until):
                         listing = known[person] = self._read(run, person, now)

@@ -118,17 +118,10 @@ class Interceptor(Engine):
     def is_at_hand(self, journal: Journal) -> bool:
         """Whether a small event of a run would be decided at once. The caller holds the run's lock.
 
-        It would not if the run has to be read from the store, another writer is at work, or a model detects.
+        It would not if the store is not ready for it, or if a model detects.
         """
-        backend, run = self.store.backend, journal.run
-        if not (self.store.is_ready and backend.is_free(writing=True)):
-            return False
         try:
-            is_behind = backend.entries(run, journal.seq) if journal.seq else backend.run(run)
-            return (
-                not (is_behind or backend.setting(f"turn {run}"))
-                and journal.state().policy.file.entity_model is None
-            )
+            return journal.is_at_hand() and journal.state().policy.file.entity_model is None
         except StoreError:
             return False
 

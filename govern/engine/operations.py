@@ -22,6 +22,8 @@ A = TypeVar("A")
 
 @dataclass(frozen=True)
 class Local:
+    """The host's operations on a store in this process."""
+
     interceptor: Interceptor
 
     def runs(self) -> list[RunInfo]:
@@ -42,6 +44,8 @@ class Local:
 
 @dataclass(frozen=True)
 class Connected:
+    """The same operations, asked of a sidecar."""
+
     transport: "Transport"
 
     def runs(self) -> list[RunInfo]:

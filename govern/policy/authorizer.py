@@ -66,6 +66,8 @@ def permits(role: str, agent: str, action: RoleAction, target: str) -> bool:
 
 
 class Request(NamedTuple):
+    """One action, as Cedar is asked about it."""
+
     agent: str
     action: str
     target: str

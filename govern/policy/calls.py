@@ -36,6 +36,8 @@ _BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 
 
 class Call(Protocol):
+    """What a scope needs to know of a tool call."""
+
     agent: str
     tool: str
     effect: Effect

@@ -12,6 +12,8 @@ from govern._util.values import Json, dumps
 
 #: The methods that run their last arguments once for each item, with how many arguments they take.
 LOOPS = {"all": (3,), "exists": (3,), "exists_one": (3,), "filter": (3,), "map": (3, 4)}
+#: The functions of CEL's math extension.
+MATH = tuple(f"math.{name}" for name in ("abs", "ceil", "floor", "round", "trunc", "least", "greatest"))
 _LEVELS = ("_?_:_", "_||_", "_&&_", "_==_ _!=_ _<_ _<=_ _>_ _>=_ @in", "_+_ _-_", "_*_ _/_ _%_", "!_ -_")
 _PRECEDENCE = {operator: level for level, names in enumerate(_LEVELS) for operator in names.split()}
 _PARAMETERS = "abcd"
@@ -113,6 +115,8 @@ def _node(data: bytes, offsets: dict[int, int], loops: dict[str, frozenset[str]]
             operator, value, parts = "@field", inner[2][0].decode(), inner[1]
         case 6:
             operator, parts = inner[2][0].decode(), inner[1] + inner[3]
+            if f"math.{operator}" in MATH and inner[1] and str(_node(parts[0], offsets, loops)) == "math":
+                operator, parts, inner[1] = f"math.{operator}", inner[3], []  # It is no receiver.
         case 7:
             operator, parts = "@list", inner[1]
         case 8 if not inner[1]:

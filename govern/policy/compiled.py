@@ -80,6 +80,8 @@ class ToolSpec:
 
 
 class Policy:
+    """A validated policy, indexed for decisions."""
+
     def __init__(self, file: PolicyFile) -> None:
         self.file = file
         self.stored = canonical(file)

@@ -20,7 +20,7 @@ from govern._util.times import moment, seconds
 from govern._util.values import Json, leaves
 from govern.constraints import Evidence
 from govern.policy import cel
-from govern.policy.cel import LOOPS, ExpressionError, Node
+from govern.policy.cel import LOOPS, MATH, ExpressionError, Node
 
 Variables = Mapping[str, Json]
 
@@ -32,14 +32,33 @@ _ARITHMETIC: dict[str, Callable[[Json, Json], Json]] = {
     "_/_": Fraction,
     "_%_": lambda left, right: left - right * math.trunc(Fraction(left, right)),
 }
+_OF_ONE_NUMBER: dict[str, Callable[[Json], Json]] = {
+    "math.abs": abs,
+    "math.ceil": math.ceil,
+    "math.floor": math.floor,
+    "math.trunc": math.trunc,
+    "math.round": lambda number: math.trunc(number + Fraction(1 if number > 0 else -1, 2)),
+}
+_OF_NUMBERS = {"math.least": min, "math.greatest": max}
 _CLOCK = ("FullYear", "Month", "Date", "DayOfMonth", "DayOfWeek", "DayOfYear", "Hours", "Minutes", "Seconds")
-#: The library's functions whose result is no larger than their operands.
+#: The functions that are left to the library.
 _LIBRARY = (
     *("contains", "startsWith", "endsWith", "matches", "lowerAscii", "upperAscii", "trim", "split"),
-    *("substring", "indexOf", "lastIndexOf", "charAt", "timestamp", "bool", "getMilliseconds"),
+    *("substring", "indexOf", "lastIndexOf", "charAt", "replace", "timestamp", "bool", "getMilliseconds"),
     *(f"get{part}" for part in _CLOCK),
 )
-_OF_ONE_VALUE = ("has", "size", "sum", "date", "duration", "grounded", "int", "double", "string")
+_OF_ONE_VALUE = (
+    "has",
+    "size",
+    "sum",
+    "date",
+    "duration",
+    "grounded",
+    "int",
+    "double",
+    "string",
+    *_OF_ONE_NUMBER,
+)
 _KINDS: dict[type, str] = {
     str: "text",
     bool: "true or false",
@@ -252,6 +271,15 @@ class Evaluator:
                 raise ValueError
             case "string", value:
                 return written(value)
+            case name, value if name in _OF_ONE_NUMBER:
+                return _OF_ONE_NUMBER[name](self._number(node.operands[0], value))
+            case name, list(items) if name in _OF_NUMBERS:
+                self._spend(len(items))
+                return _OF_NUMBERS[name](self._number(node.operands[0], item) for item in items)
+            case name, *_ if name in _OF_NUMBERS:
+                return _OF_NUMBERS[name](map(self._number, node.operands, values))
+            case "replace", str(text), str(old), str(new), *_:
+                self._spend(text.count(old) * (1 + len(new)) // _CHARACTERS_PER_STEP)
             case "split", str(text), *_:
                 self._spend(len(text) // 4)
         return cel.call(node.operator, node.is_method, [as_json(each) for each in values])
@@ -330,6 +358,7 @@ def fault(source: str, names: Collection[str], *, is_condition: bool) -> str | N
         _validate(tree, names)
         is_value = tree.operator in (
             *_ARITHMETIC,
+            *MATH,
             "@list",
             "@map",
             "@literal",
@@ -358,11 +387,11 @@ def _validate(node: Node, names: Collection[str]) -> None:
         if "did you mean" not in close and "args" in names:
             close += f" (an argument is args.{node.value})"
         raise ExpressionError(f"unknown name '{node.value}'{close}", node.offset)
-    if name.isidentifier():
+    if is_call := name.isidentifier() or name in MATH:
         _validate_call(node)
     for index, operand in enumerate(operands):
         _validate(operand, [*names, operands[1].value] if name in LOOPS and index else names)
-    if name.isidentifier() and name != "grounded":
+    if is_call and name != "grounded":
         _try_literals(node)
 
 
@@ -374,11 +403,13 @@ def _validate_call(node: Node) -> None:
     elif name in _OF_ONE_VALUE:
         fits = len(operands) == 1 and (name != "has" or operands[0].operator == "@field")
         usage = f"write {name}({'args.FIELD' if name == 'has' else 'VALUE'})"
+    elif name in _OF_NUMBERS:
+        fits, usage = bool(operands), f"write {name}(NUMBER, …)"
     elif name in _LIBRARY:
         fits = cel.declares(name, node.is_method, len(operands))
         usage = f"CEL has no such form of it; most are written VALUE.{name}(…)"
     else:
-        known = suggestion(name, (*_OF_ONE_VALUE, *LOOPS, *_LIBRARY))
+        known = suggestion(name, (*_OF_ONE_VALUE, *_OF_NUMBERS, *LOOPS, *_LIBRARY))
         raise ExpressionError(f"unknown function '{name}'{known}", offset)
     if not fits:
         raise ExpressionError(f"'{name}' is used wrongly; {usage}", offset)

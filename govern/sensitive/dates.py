@@ -40,6 +40,8 @@ _LOOK_BACK = 32
 
 
 class Reading(NamedTuple):
+    """A stretch of text around a year, and the month and day that it can mean."""
+
     start: int
     end: int
     month: int

@@ -73,6 +73,8 @@ def _is_age(text: str, start: int, end: int) -> bool:
 
 
 class Figures:
+    """The days and amounts among some values."""
+
     def __init__(self) -> None:
         self._days: dict[tuple[int, int, int | None], tuple[Secret, ...]] = {}
         #: The years of those days, by their four digits and by their last two.

@@ -115,6 +115,8 @@ class Shape(Enum):
 
 
 class Form(NamedTuple):
+    """One spelling of a value, or of a part of it, as the key that is searched for."""
+
     key: str
     secret: Secret
     shape: Shape = Shape.WORDS

@@ -36,6 +36,8 @@ _BARE_SCALAR = re.compile(r"(?:-?(?:0|[1-9]\d{0,99})(?:\.\d+)?|[tT]rue|[fF]alse)
 
 
 class Edit(NamedTuple):
+    """What replaces one stretch of a text."""
+
     start: int
     end: int
     text: str
@@ -54,6 +56,8 @@ def apply(text: str, edits: list[Edit], start: int = 0, end: int | None = None) 
 
 @dataclass
 class Delivery:
+    """Content as one reader gets it, and the values that it held."""
+
     content: Json = None
     #: The secrets that the sender wrote out, and of those the ones that were masked.
     written: list[Secret] = field(default_factory=list)

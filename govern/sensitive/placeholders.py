@@ -13,6 +13,7 @@ from govern.sensitive.words import is_listed
 
 PLACEHOLDER = re.compile(r"\[[A-Z][A-Z0-9_]{0,63}_[a-z]{6,24}\]")
 _LETTERS = re.compile(r"_([A-Za-z]{6,24})(?![A-Za-z])(\\*\])?")
+_IN_WORDS, _BREAK = re.compile(r"\[ ?([\w :-]{8,96}?) ?\]"), re.compile("_?[ :-]+_?")
 _LOOKALIKE = re.compile(
     r"(\[|(?<![\w\\]))([A-Z][A-Z0-9_\\]{0,96})_([a-z]{1,24}|(?=\d*[a-z])[a-z\d]{6,24})(?!\w)(\\*\])?"
 )
@@ -26,6 +27,8 @@ def placeholder_name(field_name: str) -> str:
 
 
 class Candidate(NamedTuple):
+    """A stretch of text that may be a placeholder."""
+
     start: int
     end: int
     #: How govern spells it.
@@ -70,6 +73,14 @@ def lookalikes(text: str, names: tuple[str, ...]) -> Iterator[Candidate]:
             (match[1] and match[4]) or (len(letters) >= 6 and letters.isalpha() and not is_listed(letters))
         ):
             yield Candidate(*match.span(), f"[{name}_{letters}]")
+
+
+def broken_up(text: str) -> Iterator[tuple[str, str]]:
+    """Each bracket with spaces or hyphens between its words, and the placeholder that it would be without."""
+    for match in _IN_WORDS.finditer(text):
+        if _BREAK.search(match[0]):
+            name, _, letters = _BREAK.sub("_", match[1]).rpartition("_")
+            yield match[0], f"[{name.upper()}_{letters.lower()}]"
 
 
 def of_any_run(text: str, policy: Policy) -> Iterator[str]:

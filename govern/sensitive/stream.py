@@ -107,8 +107,8 @@ class StreamMasker:
         if masker.learn(self._policy, {(text, ""): detections}, public) and is_open:
             end = min(end, self._certain(text, masker.vault))
         hits = [hit for hit in masker.hits(text, None, finished=finished) if hit.end > start]
-        for hit in reversed(hits) if is_open else ():
-            if hit.start < end <= hit.end:
+        for hit in reversed(hits):
+            if is_open and hit.start < end <= hit.end:
                 end = _word_start(text, hit.start)
         if end <= start:
             return ""
@@ -127,7 +127,9 @@ class StreamMasker:
 
     def _certain(self, text: str, vault: Vault) -> int:
         end = _open_table(text, vault.fields)
-        for view in views(text) if vault or self._detectors else ():
+        if not (vault or self._detectors):
+            return end
+        for view in views(text):
             if view.inline:
                 at = min(
                     vault.unfinished(view.text),
@@ -149,8 +151,10 @@ class StreamMasker:
 
 def _open_table(text: str, fields: frozenset[str]) -> int:
     """Where a table starts that has one of the fields as a column and has not ended; else the text's end."""
+    if not fields:
+        return len(text)
     at = text.rfind("\n\n") + 1
-    for line in text[at:].splitlines(keepends=True) if fields else ():
+    for line in text[at:].splitlines(keepends=True):
         if line[-1] in "\r\n" and any(name in names_of(fields) for name in _CELL_BORDER.split(line)):
             return at
         at += len(line)

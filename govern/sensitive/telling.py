@@ -95,6 +95,8 @@ class Doubt(Enum):
 
 
 class Hit(NamedTuple):
+    """A stretch of text that holds a protected value, or a part of one."""
+
     start: int
     end: int
     secret: Secret

@@ -16,6 +16,7 @@ from govern.sensitive.forms import Mention, Secret, identity
 from govern.sensitive.lexicon import Lexicon
 from govern.sensitive.placeholders import (
     PLACEHOLDER,
+    broken_up,
     candidates,
     format_1_parts,
     lookalikes,
@@ -242,6 +243,10 @@ class Vault:
         """The placeholders in a text that have a name which this run issued, and letters which it did not."""
         found = lookalikes(text, self._names) if any(name[:2] in text for name in self._names) else ()
         return [each.placeholder for each in found if not self.secret(each.placeholder)]
+
+    def damaged(self, text: str) -> list[str]:
+        """The placeholders of this run that a text has broken up into words. Those are not restored."""
+        return [written for written, placeholder in broken_up(text) if self._issued(placeholder)]
 
     def whole(self, secret: Secret) -> Secret:
         return secret.whole if isinstance(secret, Mention) else secret

@@ -41,6 +41,10 @@ def after_lookup(check, result, args=None, **sections):
         "args.parts.map(p, p.amount > 0.1, p.amount * 10) == [2] && {'a': 1}.all(key, key == 'a')",
         "has(args.n) && !has(args.other) && !has(args.empty) && args.empty == null && 'n' in args",
         "args.missing > 1 || true",
+        "math.abs(0.1 - 0.3) == 0.2 && math.round(args.n) == 3 && math.round(-args.n) == -3",
+        "math.floor(-args.n) == -3 && math.ceil(args.n) == 3 && math.trunc(-args.n) == -2",
+        "math.least(3, args.n, 4) == 2.5 && math.greatest(args.parts.map(p, p.amount)) == 0.2",
+        "'DE89 3704'.replace(' ', '') == 'DE893704' && args.name.replace('MIL', 'va') == 'Éva'",
         "args.name.lowerAscii().startsWith('é') == false && args.name.size() == 4 && args.name.matches('^É')",
         "date('2 March 2026') + duration('2d') == timestamp('2026-03-04T00:00:00Z')",
         "date('2026-03-01T23:30:00Z').getDayOfWeek('Europe/Berlin') == 1 && duration('90m').getHours() == 1",
@@ -365,3 +369,15 @@ def test_cel_is_loaded_only_for_a_policy_with_an_expression():
         " ':memory:'); assert 'cel_expr_python' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "math.least([]) == 0",
+        "math.abs(args.name) > 0",
+        "args.name" + ".replace('', args.name)" * 20 + " != ''",
+    ],
+)
+def test_a_function_that_cannot_be_worked_out_denies(check):
+    assert checked(check, {"name": "a name"}).verdict == "deny"

@@ -212,6 +212,15 @@ def test_a_made_up_placeholder_is_refused(text):
     assert "never issued" in decision.reason
 
 
+@pytest.mark.parametrize("sign", [" ", "-", ": ", "_ "])
+@pytest.mark.parametrize("tool", ["save", "mail", "other"])
+def test_a_placeholder_that_is_broken_into_words_is_refused(tool, sign):
+    desk = Desk()
+    broken = desk.say("Maria Gonzalez").replace("_", sign)
+    assert "letter for letter" in desk.call(tool, path="a", text=f"Dear {broken},").reason
+    assert desk.call(tool, path="a", text=f"Dear [PATIENT{sign}NAME{sign}missing],").verdict == "allow"
+
+
 def test_other_bracketed_text_passes():
     assert (
         Desk().call("save", path="a", text="[OTHER_abcdef] [DOB] x[dob_format] SALARY_column").verdict

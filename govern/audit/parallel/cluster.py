@@ -20,6 +20,8 @@ _POLL_SECONDS = 1.0
 
 
 class Cluster(AbstractContextManager["Cluster"]):
+    """The workers of a Dask cluster."""
+
     def __init__(self, address: str) -> None:
         try:
             import distributed

@@ -35,6 +35,8 @@ def is_checkpoint(record: dict[str, Json]) -> bool:
 
 
 class Events:
+    """Reads logs of govern's own events into runs."""
+
     def __init__(self, out: Output) -> None:
         self._out = out
         #: Each with the file that it was last seen in.

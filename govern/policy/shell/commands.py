@@ -51,6 +51,8 @@ class Input(NamedTuple):
 
 @dataclass
 class Command:
+    """Notes what a simple command touches and runs."""
+
     footprint: Footprint
     budget: Budget
     #: Follows some text as a script, in a folder, with arguments from `$0` and its own input.

@@ -18,6 +18,8 @@ _FD = Syntax(values="-e --extension -t --type -d --max-depth -E --exclude")
 
 @dataclass
 class Search:
+    """What one `find` prints, deletes, writes and runs."""
+
     printed: list[str] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)
     written: list[str] = field(default_factory=list)

@@ -23,6 +23,8 @@ class UnreadableError(Exception):
 
 
 class Touch(NamedTuple):
+    """One access to a path, and the command that makes it."""
+
     access: Access | Literal["executes"]
     path: str
     by: Forms = ()
@@ -39,6 +41,8 @@ class Touch(NamedTuple):
 
 @dataclass
 class Footprint:
+    """All that a call runs and touches."""
+
     #: The root of the run's repository, or else its working folder.
     root: str = UNTOLD
     #: Each simple command, and how much of `touched` there was when it last ran.

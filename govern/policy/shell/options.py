@@ -27,6 +27,8 @@ class Syntax:
 
 @dataclass
 class Arguments:
+    """A command's arguments, sorted into options and operands."""
+
     options: list[tuple[str, str]] = field(default_factory=list)
     operands: list[str] = field(default_factory=list)
 

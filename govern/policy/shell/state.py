@@ -11,6 +11,8 @@ _MOST_STATES, _MOST_VARIABLES = 16, 200
 
 @dataclass(frozen=True)
 class State:
+    """A shell's folder, variables and options at one point of a script."""
+
     cwd: str
     #: One that is absent is untold.
     variables: Mapping[str, str]

@@ -26,6 +26,8 @@ def _language() -> Language:
 
 
 class Script:
+    """The syntax tree of some shell text."""
+
     def __init__(self, text: str, budget: Budget) -> None:
         if len(text) > LONGEST or "\0" in text:
             raise UnreadableError

@@ -33,6 +33,8 @@ _NUMBERS = ("$", "!", "?", "#", "RANDOM", "BASHPID", "PPID", "UID", "SECONDS")
 
 @dataclass(frozen=True)
 class Words:
+    """Expands the words of a script, as far as their values can be told."""
+
     script: Script
     variables: Mapping[str, str]
     budget: Budget

@@ -108,6 +108,8 @@ def _load(name: str) -> _Tagger:
 
 
 class EntityModel:
+    """Finds names and places with the model that a policy names."""
+
     def __init__(self, name: str, entities: Collection[str]) -> None:
         self._tagger = _load(name)
         self._labels = {entity: (LABELS | ASSISTED)[entity] for entity in entities}

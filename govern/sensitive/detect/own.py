@@ -12,6 +12,8 @@ Recognizer = Callable[[str], Iterable[tuple[int, int]]]
 
 
 class OwnPattern:
+    """A recognizer made from a regex in the policy."""
+
     def __init__(self, entity: str, pattern: str) -> None:
         options = re2.Options()
         options.log_errors = False

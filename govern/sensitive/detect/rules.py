@@ -21,6 +21,8 @@ class Rule(NamedTuple):
 
 
 class Scanner:
+    """Finds the values of many rules, after one pass that says which can match."""
+
     def __init__(self, rules: Sequence[tuple[str, Rule]]) -> None:
         options = re2.Options()
         options.encoding = re2.Options.Encoding.LATIN1

@@ -37,6 +37,8 @@ _AHEAD = 48
 
 
 class Word(NamedTuple):
+    """A word and its place in a text."""
+
     text: str
     key: str
     start: int
@@ -71,6 +73,8 @@ class Word(NamedTuple):
 
 
 class Run(NamedTuple):
+    """Neighbouring words that may form one name, and the text on each side."""
+
     words: list[Word]
     before: str
     after: str

@@ -31,6 +31,8 @@ _Split = Callable[[int], tuple[list[Cell], int]]
 
 
 class Table(NamedTuple):
+    """The cells of a table in a text, before any has a name."""
+
     rows: list[list[Cell]]
     #: How many rows stand above the line that is drawn under its header; 0 without one.
     head: int
