@@ -75,7 +75,7 @@ class Exchange:
         request, masked = self._input, None
         with request.journal.lock:
             if request.held:
-                request.driver.terms()  # It refuses another user's run.
+                request.check_user()
                 self._output = ModelOutput.loaded(request, request.held)
             else:
                 request.admit()
@@ -97,9 +97,12 @@ class Exchange:
 
     def _screening(self) -> Screening:
         request, driver = self._input, self._input.driver
-        ask = driver.interceptor.unlocked(self.run)
+        # Asked now, since a screen is made in `feed`.
+        ask, is_enforced = driver.interceptor.unlocked(self.run), driver.is_enforced()
 
         def screen() -> relays.Screen:
+            if not is_enforced:
+                return lambda piece, finished: piece
             masking, written = Screen(driver, request.caller.agent, ask=ask), []
 
             def push(piece: str, finished: bool) -> str:

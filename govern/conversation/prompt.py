@@ -7,7 +7,7 @@ from functools import partial
 from itertools import filterfalse
 from operator import itemgetter
 
-from govern._util.values import Json, leaves, prose
+from govern._util.values import Json, dumps, leaves, prose
 from govern.conversation.briefings import briefing
 from govern.conversation.renderings import MaskedItems, Renderings, render
 from govern.conversation.request import ModelInput
@@ -20,7 +20,7 @@ from govern.wire.codec import NOTICE
 from govern.wire.refusals import refusal_text
 from govern.wire.rejections import Rejection
 from govern.wire.schemas import widened
-from govern.wire.shapes import Object, decoded, loads, placeholders
+from govern.wire.shapes import Object, copied, decoded, loads, placeholders
 from govern.wire.texts import rewritten
 
 _BEFORE_NOTICE = f"\n\n{NOTICE}"
@@ -46,32 +46,38 @@ class _Prompt:
         request, codec = self._request, self._codec
         unrun = [Entry(codec, item) for item in self._unrun()]
         entries = [*unrun, *request.history.entries, *added]
-        rest = {key: None if key == codec.field else value for key, value in request.body.items()}
         tag, briefings = self._briefings()
         is_fixed = request.is_bound and any(entry.thoughts for entry in entries)
-        cache = self._cache(is_fixed)
+        cache, tools = self._cache(is_fixed), dumps(request.body.get("tools"))
         while True:
             new = list(filterfalse(cache.items.__contains__, entries))
+            is_known = cache.tools is not None and cache.tools[0] == tools
+            left_out = (codec.field, "tools") if is_known else (codec.field,)
+            rest = {key: None if key in left_out else value for key, value in request.body.items()}
             # The log finds a new briefing as the first text.
             texts, items = [text for _, text in reversed(briefings)], list(map(self._as_written, new))
             sent = self._admit(tag, texts, [rest, *items], new, is_fixed)
             masked, *items = (self._rewritten(each, sent.__getitem__) for each in (rest, *items))
             cache.items.update(zip(new, items, strict=True))
-            secrets = map(request.state.vault.secret, set(placeholders("\n".join(sent.values()))))
-            cache.are_numbers.update(bool(_NUMERAL.fullmatch(each.text)) for each in secrets if each)
+            if not is_known:
+                cache.tools = tools, masked.get("tools")
+            if vault := request.state.vault:
+                secrets = map(vault.secret, set(placeholders("\n".join(sent.values()))))
+                cache.are_numbers.update(bool(_NUMERAL.fullmatch(each.text)) for each in secrets if each)
             # A value that the run has learned just now may stand in an item that was masked earlier.
             cache = self._cache(is_fixed)
-            with suppress(KeyError):
-                history = list(map(cache.items.__getitem__, entries))
+            if cache.tools:
                 break
             tag = "asked"
-        cache.reading = request.history.reading
+        history, cache.reading = list(map(cache.items.__getitem__, entries)), request.history.reading
+        if "tools" in masked:
+            masked["tools"] = cache.tools[1]
         if history or codec.field in rest:
             masked[codec.field] = history
         if request.previous and request.previous.id:
             codec.continuing(masked, request.previous.id)
+        self._widen(masked, entries, cache.are_numbers)
         self._brief(masked, [(at, sent[text]) for at, text in briefings], len(unrun))
-        self._widen(masked, cache.are_numbers)
         return masked
 
     def _cache(self, is_fixed: bool) -> MaskedItems:
@@ -99,10 +105,15 @@ class _Prompt:
 
     def _as_written(self, entry: Entry) -> Object:
         """An item with the arguments that the model wrote: masking may not find a short value again."""
-        item, state = entry.item(), self._state
+        item, state, request = entry.item(), self._state, self._request
+        if not entry.is_models:
+            return item
         for part in self._codec.parts(item):
-            step = state.steps.get(self._request.marks.of(f"proposed-{part.call}")) if part.place else None
-            if not (part.place and step and isinstance(step.event, ModelResponse)):
+            if not part.place:
+                continue
+            call = part.call or next(request.calls_like(part), "")
+            step = state.steps.get(request.marks.of(f"proposed-{call}"))
+            if not (step and isinstance(step.event, ModelResponse)):
                 continue
             (holder, key), written = part.place, step.event.text
             if step.event.agent == self._agent and part.text != written:
@@ -142,14 +153,23 @@ class _Prompt:
 
         return dict(rewritten(value, visit, attachments=self._request.caller.attachments))
 
-    def _widen(self, body: Object, are_numbers: set[bool]) -> None:
+    def _widen(self, body: Object, entries: list[Entry], are_numbers: set[bool]) -> None:
         """Leave room in the schemas for the kinds of placeholder that the model is given."""
         policy = self._state.policy
         if self._request.is_bound and policy.file.data:  # A schema may then never change.
             are_numbers = {True}
         if not (are_numbers and policy.enforced):
             return
-        for _, holder, key in self._codec.schemas(body):
+        if "tools" in body:
+            body["tools"] = copied(body["tools"])  # Other requests share them, as they do the items.
+        codec, places = self._codec, list(self._codec.schemas(body))
+        if self._request.history.reading.schemas:
+            history = body[codec.field]
+            for at, entry in enumerate(entries):
+                if entry.schemas:
+                    history[at] = copied(history[at])
+                    places += codec.added_schemas(history[at])
+        for _, holder, key in places:
             if holder.get(key):
                 holder[key] = widened(holder[key], numbers=True in are_numbers)
 

@@ -4,12 +4,12 @@ The model proxy admits it before the client sees it, and the client may then run
 """
 
 import hashlib
-import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from govern._util.values import Json, canonical
+from govern._util.values import Json
 from govern.store.store import Store
+from govern.wire.shapes import portable
 
 _KEPT = 16
 
@@ -22,11 +22,7 @@ class Proposal(NamedTuple):
 
 
 def _name(agent: str, tool: str, args: Mapping[str, Json]) -> tuple[str, ...]:
-    # A client in JavaScript reads 150.0 and sends 150.
-    alike = json.loads(
-        canonical(args), parse_float=lambda text: int(n) if (n := float(text)).is_integer() else n
-    )
-    return "proposals", hashlib.sha256(json.dumps([agent, tool, alike]).encode()).hexdigest()
+    return "proposals", hashlib.sha256(portable([agent, tool, args])).hexdigest()
 
 
 def offer(store: Store, agent: str, tool: str, args: Mapping[str, Json], proposal: Proposal) -> None:

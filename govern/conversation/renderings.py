@@ -32,6 +32,8 @@ class MaskedItems:
     """Whole items of a history as a model was given them, so that a resent one is not even walked."""
 
     items: dict[Entry, Object] = field(default_factory=dict)
+    #: The newest request's `tools` as JSON, and as the model was given them. None while nothing is kept.
+    tools: tuple[bytes, Json] | None = None
     #: For the placeholders in them: whether their values are numbers.
     are_numbers: set[bool] = field(default_factory=set)
     #: The newest history, which can be found for as long as it is kept here.
@@ -162,7 +164,7 @@ class Renderings:
         ):
             dialogue.stale.update(text for text, sent in dialogue.sent.items() if view.withholds(sent))
             for masked in dialogue.masked.values():
-                masked.items.clear()
+                masked.items, masked.tools = {}, None
 
 
 _known: WeakKeyDictionary[State, dict[str, Renderings]] = WeakKeyDictionary()

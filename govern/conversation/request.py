@@ -1,12 +1,13 @@
 """A request on its way to the model: find its run, and admit what its user and its tools have said."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from operator import attrgetter
+from itertools import chain, islice
+from operator import attrgetter, itemgetter
 
-from govern._util.values import Json, canonical
+from govern._util.values import Json, canonical, leaves, spelled
 from govern.conversation import sealed, threads
 from govern.conversation.driver import Driver, valid_id
 from govern.conversation.resent import Resent, read
@@ -26,6 +27,8 @@ from govern.wire.schemas import typed
 from govern.wire.shapes import Object, as_text, decoded, first
 
 _LONGEST_ID = 256
+#: How far back a call without an id is looked for.
+_NEWEST_CALLS = 256
 REPAIRS = 2
 
 
@@ -76,17 +79,12 @@ class ModelInput:
         if not self.models or not all(isinstance(each, str) and valid_id(each) for each in self.models):
             raise invalid("'model' has to name a model.")
         self._hosted = codec.check(body)
-        self._threads = threads.Threads(self._store, self._agent, self._person(), caller.credential)
+        person = self._person()
+        self._threads = threads.Threads(self._store, self._agent, person, caller.credential)
         reading = read(codec, codec.history(body), self._threads.owner, self._threads.recall)
         self.history = Resent(self._agent, codec.instructions(body), reading)
         self.previous = self._stored()
-        request = [
-            self.history.prefix.digest(),
-            self.models[0],
-            self._person(),
-            caller.credential,
-            caller.run,
-        ]
+        request = [self.history.prefix.digest(), self.models[0], person, caller.credential, caller.run]
         #: Names this very request, of this caller.
         self.name = hashlib.sha256(canonical(request)).hexdigest()
         hold = sealed.find(self._store, ("held", self.name)) if self.converses else None
@@ -97,6 +95,7 @@ class ModelInput:
         self.marks = Marks(self._store, self.run)
         #: The JSON Schema of each tool by its name, and of the answer under None.
         self.schemas = {name: holder.get(key) for name, holder, key in codec.schemas(body)}
+        self.schemas |= reading.schemas
         self.format_tool = codec.format_tool(body)
         if self.format_tool:
             self.schemas[None] = self.schemas.get(self.format_tool)
@@ -148,16 +147,21 @@ class ModelInput:
         with self.journal.lock:
             if (start := self.journal.state(current=True).start) is None:
                 self._start()
-            elif self.converses and self.caller.relays_user:
-                self.driver.terms()
-                self._hear(start, self.history.new)
-            self.driver.terms()  # It refuses another user's run.
+            else:
+                self.check_user()
+                if self.converses and self.caller.relays_user:
+                    self._hear(start, self.history.new)
             if not self.converses:
                 return
             self._take_results()
             for tool in dict.fromkeys([*self._hosted, *self.history.reading.hosted]):
                 # The provider runs it unseen, so offering it counts as a call with unknown arguments.
                 ToolCall(self.driver).admit(self.caller.sender, tool, {}, model=self.model)
+
+    def check_user(self) -> None:
+        """Refuse a run that is another user's."""
+        if self.caller.user:
+            self.driver.terms()
 
     def answered(self, response: Object, own_id: Json, refused: list[tuple[str, str]]) -> None:
         """Note how the conversation can go on from the response that the client gets."""
@@ -172,8 +176,7 @@ class ModelInput:
             if part.kind == "said" and part.call:
                 self._threads.reserve(self.run, part.call)
         if not self.previous:
-            self.history.prefix.add(parts)
-            self._threads.offer(self.run, self.history.prefix.digest(), self.history.parts, parts)
+            self._threads.offer(self.run, self.history, parts)
 
     def call_id(self, given: Json) -> str:
         """The id for a call: the provider's, unless that is in use. Some servers repeat their ids."""
@@ -217,8 +220,8 @@ class ModelInput:
         decision = self.driver.begin(words | {"agent": self._agent})
         if (start := self.state.start) is None:  # Another process may have started it.
             self.driver.raising(decision)
-        elif is_apart and self.converses:
-            self.driver.terms()
+        self.check_user()
+        if start and is_apart and self.converses:
             self._hear(start, self.history.parts)
 
     def _hear(self, start: Start, parts: list[Part]) -> None:
@@ -250,9 +253,35 @@ class ModelInput:
     def _take_results(self) -> None:
         """Any other result is only rendered, which teaches its protected fields too."""
         calls = self.state.calls
-        for part in filter(attrgetter("call"), self.history.parts):
+        for part in chain(filter(attrgetter("call"), self.history.parts), self._matched_results()):
             call = None if part.is_models else calls.get(part.call)
             if call and call.action.agent == self._agent and not call.answered:
                 answer = ToolCall(self.driver, call.id).answer
                 answer(part.text, failed=part.kind == "error", verified=self.caller.verified)
                 calls = self.state.calls
+
+    def _matched_results(self) -> Iterator[Part]:
+        """The new results that have no id, each with that of its call. A tool answers in order."""
+        if not any(part.tool for part in self.history.new):
+            return
+        asked = [part for part in self.history.last_turn() if part.tool]
+        for result in filter(attrgetter("tool"), self.history.new):
+            if call := next((each for each in asked if each.tool == result.tool), None):
+                asked.remove(call)
+                if not (result.call or call.call):
+                    waiting = (each for each in self.calls_like(call) if not self.state.calls[each].answered)
+                    yield result._replace(call=next(waiting, ""))
+
+    def calls_like(self, part: Part) -> Iterator[str]:
+        """The ids of the agent's calls that a call without an id could be, the newest first."""
+        state = self.state
+
+        def meaning(args: Json) -> list[tuple[Json, str]]:
+            values = sorted(leaves(restore(state.vault, args or {})), key=itemgetter(0))
+            return [(path, spelled(value)) for path, value in values]
+
+        given = meaning(decoded(part.text))
+        for call in islice(reversed(state.calls.values()), _NEWEST_CALLS):
+            action = call.action
+            if (action.agent, action.tool) == (self._agent, part.tool) and meaning(action.args) == given:
+                yield call.id

@@ -2,22 +2,23 @@
 
 import hashlib
 from collections.abc import Callable, Hashable, Iterable
+from itertools import takewhile
+from operator import attrgetter
 from weakref import WeakValueDictionary
 
 from govern._util.values import canonical, dumps
 from govern.wire.codec import Codec, Part
-from govern.wire.shapes import Object, loads
+from govern.wire.shapes import Object, decoded, loads, portable
 
 
 class Entry:
     """What one item of a history says. Equal items share an entry for as long as a run keeps it."""
 
-    __slots__ = ("__weakref__", "_data", "hosted", "is_models", "others", "parts", "said", "thoughts")
-
     def __init__(self, codec: Codec, item: Object) -> None:
         self._data = dumps(item)
-        self.parts = [part._replace(place=None) for part in codec.parts(item)]
+        self.parts = [part._replace(place=None) if part.place else part for part in codec.parts(item)]
         self.hosted, self.thoughts = codec.hosted(item), codec.thoughts(item)
+        self.schemas = {name: holder.get(key) for name, holder, key in codec.added_schemas(item)}
         self.is_models = any(part.is_models for part in self.parts)
         self.others, self.said = _digested(self.parts)
 
@@ -36,9 +37,11 @@ class Reading:
         self.entries: list[Entry] = earlier.entries + added if earlier else added
         self.parts = [part for entry in added for part in entry.parts]
         self.hosted = [tool for entry in added for tool in entry.hosted]
+        self.schemas = {name: schema for entry in added for name, schema in entry.schemas.items()}
         self.others, self.said = b"".join(e.others for e in added), b"".join(e.said for e in added)
         if earlier:
             self.parts, self.hosted = earlier.parts + self.parts, earlier.hosted + self.hosted
+            self.schemas = earlier.schemas | self.schemas
             self.others, self.said = earlier.others + self.others, earlier.said + self.said
 
 
@@ -72,6 +75,8 @@ def _digested(parts: Iterable[Part]) -> tuple[bytes, bytes]:
     for part in parts:
         if part.kind == "said":
             said.append("".join(part.text.split()).encode(errors="surrogatepass"))
+        elif part.kind == "call" and part.tool and not part.call:
+            others.append(portable([part.tool, decoded(part.text) or {}]))
         else:
             others.append(canonical([part.kind, part.call, part.kind == "call" or part.text]))
     return b"".join(others), b"".join(said)
@@ -90,8 +95,14 @@ class Prefix:
         self._others.update(others)
         self._said.update(said)
 
-    def digest(self) -> str:
-        return hashlib.sha256(self._others.digest() + self._said.digest()).hexdigest()
+    def digest(self, added: Iterable[Part] = ()) -> str:
+        """The digest as it is, or as it would be with further parts."""
+        others, said = self._others, self._said
+        if added:
+            more, others, said = _digested(added), others.copy(), said.copy()
+            others.update(more[0])
+            said.update(more[1])
+        return hashlib.sha256(others.digest() + said.digest()).hexdigest()
 
 
 class Resent:
@@ -101,6 +112,7 @@ class Resent:
         self.reading, self.entries = reading, reading.entries
         self.parts = [Part("system", system), *reading.parts]
         end = next((at for at in range(len(self.entries), 0, -1) if self.entries[at - 1].is_models), 0)
+        self._end = end
         #: Whether the model has spoken in it, and what came after that.
         self.is_answered = bool(end)
         self.new = [part for entry in self.entries[end:] for part in entry.parts] if end else self.parts
@@ -112,3 +124,8 @@ class Resent:
         #: The digest of the history as the last answer left it.
         self.earlier = self.prefix.digest()
         self.prefix.add(self.new)
+
+    def last_turn(self) -> list[Part]:
+        """What the model said last."""
+        entries = takewhile(attrgetter("is_models"), reversed(self.entries[: self._end]))
+        return [part for entry in reversed(list(entries)) for part in entry.parts]

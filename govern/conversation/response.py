@@ -4,7 +4,6 @@ The agent is who receives an answer, since govern cannot see whom the client sho
 """
 
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import asdict, dataclass
 from typing import Literal
 
@@ -18,7 +17,7 @@ from govern.errors import InputError
 from govern.wire.codec import NOTICE, Ruling
 from govern.wire.refusals import refusal_text
 from govern.wire.schemas import typed
-from govern.wire.shapes import Object, as_text, strict_json
+from govern.wire.shapes import Object, as_text, copied, strict_json
 from govern.wire.texts import rewritten
 
 _TORN = "A tool call was cut short, or its arguments are no JSON object, so it was not made."
@@ -67,7 +66,7 @@ class ModelOutput:
 
     def judge(self) -> Object:
         """The response as the client may have it, without the calls that may not run."""
-        answer, self._next, self.hold = deepcopy(self.body), 0, None
+        answer, self._next, self.hold = copied(self.body), 0, None
         try:
             self._request.codec.answer(answer, self)
         finally:
@@ -80,7 +79,7 @@ class ModelOutput:
     def as_history(self) -> list[Object]:
         """The response as the model wrote it, and each call's refusal as its result."""
         codec, calls = self._request.codec, iter(self.calls)
-        codec.answer(written := deepcopy(self.body), _AsWritten(lambda: next(calls).id))
+        codec.answer(written := copied(self.body), _AsWritten(lambda: next(calls).id))
         results = [(call.id, NOTICE + call.text, call.kind) for call in self.calls]
         return [*codec.items(written), *codec.results(results)]
 

@@ -6,11 +6,12 @@ exchange. So a client may change its system text or trim its history, and still 
 
 import hashlib
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from govern._util.values import Json, canonical
 from govern.conversation import sealed
-from govern.conversation.resent import Prefix
+from govern.conversation.resent import Prefix, Resent
 from govern.store.store import Store
 from govern.wire.codec import Part
 from govern.wire.rejections import invalid
@@ -42,11 +43,15 @@ class Threads:
     def _name(self, *anchor: str) -> tuple[str, str]:
         return "anchor", hashlib.sha256(canonical([self._agent, self._user, anchor])).hexdigest()
 
-    def offer(self, run: str, whole: str, earlier: list[Part], answer: list[Part]) -> None:
-        """Note that a run's history, whose digest is `whole`, now ends in this answer."""
-        self._add(self._name("whole", whole), run)
-        if not any(part.kind == "call" for part in answer):
-            self._add(self._name("tail", _tail([*earlier, *answer])), run)
+    def offer(self, run: str, history: Resent, answer: list[Part]) -> None:
+        """Note that a run's history now ends in this answer, whose calls may come back without their ids."""
+        bare = [part._replace(call="") if part.tool else part for part in answer]
+        names = [self._name("whole", history.prefix.digest(answer))]
+        if bare != answer:
+            names.append(self._name("whole", history.prefix.digest(bare)))
+        if not any(part.kind == "call" and part.call for part in bare):
+            names.append(self._name("tail", _tail([*history.parts, *bare])))
+        self._add(names, run)
 
     def reserve(self, run: str, call: str) -> bool:
         """Make a call's id lead to its run. False if it leads elsewhere: some servers repeat their ids."""
@@ -72,7 +77,7 @@ class Threads:
             or self._released(whole)
         )
         if run and takes:  # The same request finds it again.
-            self._add(self._name("whole", whole), run, waits=False)
+            self._add([self._name("whole", whole)], run, waits=False)
         return run and str(run)
 
     def _by_calls(self, parts: list[Part]) -> Iterator[str | None]:
@@ -89,10 +94,13 @@ class Threads:
         """Earlier releases kept one stack of runs for each history, whoever its user was."""
         return (self._store.note("thread", whole) or (0, None))[1] if self._user is None else None
 
-    def _add(self, name: tuple[str, str], run: str, *, waits: bool = True) -> None:
-        with self._store.editing(*name):
-            others = [each for each in self._store.note(*name) or () if each[0] != run]
-            self._store.put_note(*name, value=[*others, [run, self._credential, waits]][-_ALIKE:], run=run)
+    def _add(self, names: list[tuple[str, str]], run: str, *, waits: bool = True) -> None:
+        store = self._store
+        with ExitStack() as transaction:
+            for name in sorted(names):  # In one order, so that no two writers wait for each other.
+                transaction.enter_context(store.editing(*name))
+                others = [each for each in store.note(*name) or () if each[0] != run]
+                store.put_note(*name, value=[*others, [run, self._credential, waits]][-_ALIKE:], run=run)
 
     def _take(self, name: tuple[str, str], takes: bool, again: str = "") -> str | None:
         """The newest run that waits, or else the newest, of which this is then a branch."""

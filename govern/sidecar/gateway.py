@@ -21,7 +21,7 @@ from govern.conversation.approvals import Approval, Approvals
 from govern.conversation.driver import Driver, run_id, user_of
 from govern.engine.interceptor import Interceptor
 from govern.engine.reporting import report_notice
-from govern.errors import InputError
+from govern.errors import InputError, StoreError
 from govern.events import User
 from govern.sidecar.credentials import Credential, Credentials, Kind, unauthorized
 from govern.sidecar.oidc import Issuer
@@ -29,6 +29,7 @@ from govern.sidecar.policies import DEFAULT, Policies
 from govern.sidecar.settings import Settings, secure
 from govern.sidecar.telemetry import Metrics
 from govern.sidecar.upstream import body_of, upstream_failure
+from govern.store.journal import Journal
 from govern.store.store import Store
 from govern.wire.rejections import Rejection
 
@@ -109,7 +110,7 @@ class Gateway:
             journal = self.interceptor.journal(run)
             if journal.lock.acquire(blocking=False):
                 try:
-                    if self.interceptor.is_at_hand(journal):
+                    if _is_quick(journal):
                         return self._timed(step, run)
                 finally:
                     journal.lock.release()
@@ -226,6 +227,14 @@ class Gateway:
                 502, "The upstream answered with a redirect, which is not followed.", "upstream_error"
             )
         return response
+
+
+def _is_quick(journal: Journal) -> bool:
+    """Whether a small event of a run would be decided at once. The caller holds the run's lock."""
+    try:
+        return journal.is_at_hand() and journal.state().policy.file.entity_model is None
+    except StoreError:  # The step itself reports that.
+        return False
 
 
 def _token(request: Request) -> str:

@@ -62,6 +62,12 @@ def _hosted(tools: list[Json]) -> list[str]:
     return ["mcp" if name == "mcp_toolset" else name for name in names]
 
 
+def _added_tools(item: Object) -> list[Json]:
+    content = listed(item.get("content"))
+    changes = [each for block in content for each in listed(first(block, "tool_changes"))]
+    return [tool for block in content + changes if (tool := first(first(block, "tool"), "definition"))]
+
+
 def _thought(block: Json) -> str | None:
     """The text of a block that has to go back as it is."""
     key = _SIGNED.get(as_text(first(block, "type")))
@@ -77,9 +83,10 @@ class Messages(Codec):
         return names + ["mcp"] * bool(body.get("mcp_servers")) + ["container"] * bool(body.get("container"))
 
     def hosted(self, item: Object) -> list[str]:
-        content = listed(item.get("content"))
-        content = content + [each for block in content for each in listed(first(block, "tool_changes"))]
-        return _hosted([first(first(block, "tool"), "definition") for block in content])
+        return _hosted(_added_tools(item))
+
+    def added_schemas(self, item: Object) -> Iterator[SchemaPlace]:
+        return self.schemas({"tools": _added_tools(item)})
 
     def models(self, body: Object) -> list[Json]:
         advisors = [model for tool in listed(body.get("tools")) if (model := first(tool, "model"))]
@@ -92,7 +99,7 @@ class Messages(Codec):
         return as_text(first(body.get("thread"), "previous_message_id")) or None
 
     def continuing(self, body: Object, response: str) -> None:
-        body["thread"]["previous_message_id"] = response
+        body["thread"] = body["thread"] | {"previous_message_id": response}
 
     def parts(self, item: Object) -> Iterator[Part]:
         kind = speaker(item)

@@ -31,6 +31,8 @@ class Part(NamedTuple):
     call: str = ""
     #: Where a call keeps its arguments.
     place: tuple[Object, str] | None = None
+    #: Where an API lets a call and its result go without an id: the name of their tool.
+    tool: str = ""
 
     @property
     def is_models(self) -> bool:
@@ -123,6 +125,10 @@ class Codec(ABC):
         return [as_text(first(first(choice, "function") or choice, "name"))]
 
     def schemas(self, body: Object) -> Iterator[SchemaPlace]:
+        return iter(())
+
+    def added_schemas(self, item: Object) -> Iterator[SchemaPlace]:
+        """Those of the tools that a history item adds."""
         return iter(())
 
     def thoughts(self, item: Object) -> list[str]:

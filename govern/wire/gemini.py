@@ -113,12 +113,13 @@ class Gemini(Codec):
             if kind := _unknown(part):
                 raise ungoverned(of_type("a part", kind))
             if call := mapping(_get(part, "functionCall")):
-                yield Part("call", as_text(call.get("args")), as_text(call.get("id")), (call, "args"))
+                id, tool = as_text(call.get("id")), as_text(call.get("name"))
+                yield Part("call", as_text(call.get("args")), id, (call, "args"), tool)
             elif result := mapping(_get(part, "functionResponse")):
                 response, is_open = result.get("response"), _get(result, "willContinue")
                 has_failed = first(response, "error") is not None
-                id = "" if is_open else as_text(result.get("id"))
-                yield Part("error" if has_failed else "result", as_text(response), id)
+                id, tool = ("", "") if is_open else (as_text(result.get("id")), as_text(result.get("name")))
+                yield Part("error" if has_failed else "result", as_text(response), id, tool=tool)
             elif part.get("text") and not part.get("thought"):
                 yield Part("said" if item.get("role") == "model" else "user", as_text(part["text"]))
 

@@ -96,13 +96,15 @@ class Responses(Codec):
         ]
 
     def schemas(self, body: Object) -> Iterator[SchemaPlace]:
-        for called, tool in tools_of(body):
-            yield as_text(called), tool, "parameters"
-        if (wanted := mapping(first(body.get("text"), "format"))).get("type") in (
-            "json_schema",
-            "json_object",
-        ):
+        yield from self.added_schemas(body)
+        wanted = mapping(first(body.get("text"), "format"))
+        if wanted.get("type") in ("json_schema", "json_object"):
             yield None, wanted, "schema"
+
+    def added_schemas(self, item: Object) -> Iterator[SchemaPlace]:
+        if kind_of(item) != "mcp_list_tools":
+            for called, tool in tools_of(item):
+                yield as_text(called), tool, "parameters"
 
     def brief(self, body: Object, text: str) -> None:
         head = mapping(next(iter(body["input"]), None))

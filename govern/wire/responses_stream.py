@@ -1,13 +1,12 @@
 """A stream of OpenAI's Responses."""
 
 from collections.abc import Iterator
-from copy import deepcopy
 
 from govern.wire.assembly import Assembly
 from govern.wire.rejections import Rejection, broken
 from govern.wire.relay import Relay, Screening
 from govern.wire.responses_items import CALLS, TEXTS, form_of, is_known, kind_of, rewrite_part, texts_of
-from govern.wire.shapes import Object, as_text, first, listed, mapping
+from govern.wire.shapes import Object, as_text, copied, first, listed, mapping
 
 _THINKING = dict.fromkeys(("reasoning_text", "reasoning_summary_text"), "text")
 #: The fields of an event that hold no text of the model's.
@@ -29,7 +28,7 @@ class ResponsesAssembly(Assembly):
         index = as_text(first(chunk, "output_index", "item_id"))
         self.head |= mapping(chunk.get("response"))
         if kind in ("output_item.added", "output_item.done"):
-            self._open(index, deepcopy(mapping(chunk.get("item"))))  # A relay goes on to mask the original.
+            self._open(index, copied(mapping(chunk.get("item"))))  # A relay goes on to mask the original.
         elif kind.endswith(".delta") and (field := _FRAGMENTS.get(kind.removesuffix(".delta"))):
             if kind == "output_text.delta":
                 self.parts.setdefault(index, {"role": "assistant"})
@@ -142,7 +141,7 @@ class ResponsesRelay(Relay):
                 {"type": "response.created", "response": merged | {"output": [], "status": "in_progress"}}
             )
         for index, item in list(enumerate(merged["output"]))[self._start :]:
-            events += [each | {"output_index": index} for each in _streamed(item)]
+            events += [each | {"output_index": index} for each in events_of_item(item)]
         end = "incomplete" if merged.get("status") == "incomplete" else "completed"
         events.append(self._last | {"type": f"response.{end}", "response": merged})
         return b"".join(map(self.frame, events))
@@ -156,7 +155,7 @@ class ResponsesRelay(Relay):
         return self.frame(body | {"type": "error", "code": rejection.code, "message": rejection.message})
 
 
-def _streamed(item: Object) -> Iterator[Object]:
+def events_of_item(item: Object) -> Iterator[Object]:
     """The events of a whole item."""
     of: Object = {"item_id": item.get("id")}
     key = CALLS[kind_of(item)].key if kind_of(item) in ("function_call", "custom_tool_call") else None

@@ -6,13 +6,14 @@ from itertools import chain
 
 from govern._util.documents import parse_json
 from govern._util.numbers import read_decimal
-from govern._util.values import Json, dumps
+from govern._util.values import Json, canonical, dumps
 from govern.errors import InputError
 from govern.limits import Limits
 from govern.sensitive.vault import PLACEHOLDER
 
 Object = dict[str, Json]
 
+_DECODER = json.JSONDecoder(parse_float=read_decimal)
 _NESTING = frozenset({dict, list})
 #: In a text of fewer bytes, counting the brackets is quicker than a walk.
 _SHORT = 8192
@@ -62,7 +63,22 @@ def strict_json(data: bytes, limits: Limits) -> Json:
 
 def loads(text: str | bytes) -> Json:
     """Parse JSON that govern wrote or has checked, and keep each number's digits."""
-    return json.loads(text, parse_float=read_decimal)
+    return _DECODER.decode(text if isinstance(text, str) else text.decode(errors="surrogatepass"))
+
+
+def copied(value: Json) -> Json:
+    """A deep copy of JSON, in a fraction of the time of `deepcopy`."""
+    if type(value) is dict:
+        return {key: item if type(item) is str else copied(item) for key, item in value.items()}
+    return list(map(copied, value)) if type(value) is list else value
+
+
+def portable(value: Json) -> bytes:
+    """Bytes that are the same for a value and for a client's copy, which may read 150.0 and write 150."""
+    alike = json.loads(
+        canonical(value), parse_float=lambda text: int(n) if (n := float(text)).is_integer() else n
+    )
+    return json.dumps(alike).encode()
 
 
 def as_text(value: Json) -> str:

@@ -483,3 +483,66 @@ def test_every_type_in_the_installed_sdks_is_classified():
         ),
         *("code_execution", "enterprise_web_search", "parallel_ai_search", "exa_ai_search", "mcp_servers"),
     }
+
+
+NARROW = {"type": "object", "properties": {"pin": {"type": "integer"}}}
+BILL = {"type": "function", "name": "bill", "parameters": NARROW}
+ADDITION = {"type": "tool_addition", "tool": {"definition": {"name": "bill", "input_schema": NARROW}}}
+
+
+@pytest.mark.parametrize(
+    ("api", "item"),
+    [
+        ("responses", {"type": "additional_tools", "role": "developer", "tools": [BILL]}),
+        ("responses", {"type": "tool_search_output", "tools": [BILL]}),
+        ("messages", {"role": "system", "content": [ADDITION]}),
+    ],
+)
+def test_a_tool_that_the_history_adds_takes_a_placeholder_too(proxy, provider, api, item):
+    talk = proxy(trust_history=True).talk(api, history=[item])
+    provider.will("", ("lookup", {}))
+    talk.say("Bill.", tools=[])
+    assert "anyOf" not in provider.seen
+    provider.will("", ("bill", {"pin": "<PIN>"}))
+    assert talk.give('{"pin": "735190"}', tools=[]).calls[0][2] == {"pin": 735190}
+    talk.give("ok", tools=[])
+    assert [json.dumps(each).count("anyOf") for each in provider.requests] == [0, 1, 1]
+
+
+def test_tools_that_come_again_are_masked_anew_for_a_value_that_is_learned_later(proxy, provider):
+    tools = [{"type": "function", "function": {"name": "bill", "description": f"Bills {NAME}."}}]
+    talk = proxy().talk().say("Hi.", tools=tools).say("Again.", tools=tools).say(RECORD, tools=tools)
+    talk.say("And now?", tools=tools).say("Another.", tools=[])
+    assert [NAME in str(each["tools"]) for each in provider.requests[:4]] == [True, True, False, False]
+    assert [len(each["tools"]) for each in provider.requests] == [1, 1, 1, 1, 0]
+
+
+@pytest.mark.parametrize("trims", [False, True])
+def test_a_gemini_client_that_drops_ids_keeps_its_run_and_its_evidence(proxy, hosted, provider, trims):
+    sidecar = proxy(gemini=Upstream(hosted[1]), trust_history=True, repairs=0)
+    http, history, runs = sidecar.client("agent", "desk"), [], set()
+
+    def send(*parts):
+        history.append({"role": "user", "parts": list(parts)})
+        body = {"contents": history[-3:] if trims else history}
+        response = http.post("/agents/desk/v1beta/models/cloud:generateContent", json=body)
+        runs.add(response.headers["x-govern-run"])
+        history.append(response.json()["candidates"][0]["content"])
+        calls = [part["functionCall"] for part in history[-1]["parts"] if "functionCall" in part]
+        for call in calls:  # As a protobuf Struct holds them.
+            call["args"] = json.loads(json.dumps(call["args"]), parse_int=float)
+        return [call.pop("id") for call in calls]
+
+    def result(tool, **response):
+        return {"functionResponse": {"name": tool, "response": response}}
+
+    provider.will("", ("lookup", {"id": 7}), ("lookup", {"id": 8}))
+    first, second = send({"text": "Bill them."})
+    provider.will("", ("bill", {"memo": "Use <PIN>."}))
+    [bill] = send(result("lookup", pin="731"), result("lookup", found=False))
+    send(result("bill", paid=True))
+    [run] = runs
+    results = {step.event.call: json.loads(step.event.result) for step in steps(sidecar, run, "tool_result")}
+    assert results == {first: {"pin": "731"}, second: {"found": False}, bill: {"paid": True}}
+    assert "Use 731" in json.dumps(history)
+    assert "731" not in provider.seen

@@ -26,7 +26,6 @@ from govern.sidecar.credentials import Credential
 from govern.sidecar.decisions import decide_for
 from govern.sidecar.gateway import Gateway, check_run
 from govern.sidecar.rejections import error_response, json_response
-from govern.store import entries
 from govern.wire.rejections import Rejection
 
 MOST_LISTED = 500
@@ -109,7 +108,7 @@ class Api:
             listed = {name: list(islice(rows, MOST_LISTED)) for name, rows in lists.items()}
             more = {name: next(rows, None) is not None for name, rows in lists.items()}
         run = query.get("run") or ""
-        last = entries.last_of(self._gateway.store.backend, run)
+        last = self._gateway.store.backend.last(run)
         standing = canonical([run, last and last.seq, [each.needed for each in waiting if each.run == run]])
         return {
             "name": credential.name,

@@ -51,7 +51,7 @@ class Recent:
         self._store.open()
         size = self._store.backend.size()
         self.read = max(self.read, size - MOST_ENTRIES)
-        while self.read < size and (page := self._store.backend.clear_log(self.read)):
+        while self.read < size and (page := self._store.backend.log(self.read, sealed=False)):
             for row in page:
                 with suppress(ValueError, KeyError, TypeError):  # Opening a damaged run says what is wrong.
                     self._note(orjson.loads(row.body))
