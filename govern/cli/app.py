@@ -1,75 +1,89 @@
 """The list of commands, and what becomes of their errors."""
 
+import gc
 import io
 import os
 import sys
 import warnings
 from contextlib import redirect_stderr
-from importlib.metadata import version
-from itertools import takewhile
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
 from govern._util.wording import printable
-from govern.cli import (
-    approvals,
-    audit,
-    claims,
-    demo,
-    diff,
-    doctor,
-    hook,
-    log,
-    mcp,
-    people,
-    policies,
-    replay,
-    runs,
-    scenarios,
-    serve,
-    suggest,
-    traces,
-    tune,
-    upkeep,
-)
-from govern.cli.terminal import BAD_INPUT, FAILED, Discreet, complain
-from govern.errors import GovernError, InputError, ProofError
+from govern.cli.terminal import BAD_INPUT, FAILED, Command, Discreet, complain
+from govern.errors import GovernError, ProofError
 from govern.store.location import without_passwords
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    *(demo.demo, audit.audit, policies.init, policies.check, replay.replay, serve.serve, serve.token),
-    *(approvals.approvals, approvals.approve, claims.release),
-    *(log.export, log.verify, log.prove),
-    *(runs.runs, runs.apply, runs.explain, people.who, people.forget),
-):
-    app.command()(command)
-for upkeeper in (upkeep.migrate, upkeep.rotate, upkeep.public_key, upkeep.prune):
-    app.command()(upkeeper)
-app.command()(suggest.suggest)
-app.command()(diff.diff)
-app.command()(tune.tune)
-app.command()(traces.traces)
-app.command()(mcp.mcp)
-app.command()(hook.hook)
-app.command()(doctor.doctor)
-app.command("test")(scenarios.run_scenarios)
+#: The module and function of each command, in the order of the help.
+_COMMANDS = {
+    "demo": "demo:demo",
+    "audit": "audit:audit",
+    "init": "policies:init",
+    "check": "policies:check",
+    "replay": "replay:replay",
+    "serve": "serve:serve",
+    "token": "credentials:token",
+    "approvals": "approvals:approvals",
+    "approve": "approvals:approve",
+    "release": "runs:release",
+    "export": "log:export",
+    "verify": "log:verify",
+    "prove": "log:prove",
+    "runs": "runs:runs",
+    "apply": "runs:apply",
+    "explain": "runs:explain",
+    "who": "people:who",
+    "forget": "people:forget",
+    "migrate": "upkeep:migrate",
+    "rotate": "upkeep:rotate",
+    "public-key": "upkeep:public_key",
+    "prune": "upkeep:prune",
+    "suggest": "suggest:suggest",
+    "diff": "diff:diff",
+    "tune": "tune:tune",
+    "traces": "traces:traces",
+    "mcp": "mcp:mcp",
+    "hook": "hook:hook",
+    "doctor": "doctor:doctor",
+    "test": "scenarios:run_scenarios",
+}
+
+
+def _application(words: list[str]) -> typer.Typer:
+    """With only the command that is called, since the others would take long to load."""
+    app = typer.Typer(
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in _COMMANDS.keys() & words[:1] or _COMMANDS:
+        app.command(name, cls=Command)(resolve_name(f"govern.cli.{_COMMANDS[name]}"))
+    return app
+
+
+def _own_application() -> typer.Typer:
+    """For a process that is the command. What it imports lasts to its end, so no collection looks at it."""
+    gc.disable()
+    try:
+        return _application(sys.argv[1:])
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"govern {version('govern-agents')}")
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
@@ -89,20 +103,10 @@ def _one_line(message: Warning | str, *_: object, **__: object) -> str:
     return f"govern: warning: {printable(str(message))}\n"
 
 
-def _check_one_policy(words: list[str]) -> None:
-    """Of a repeated option Typer keeps the last, which would drop the first policy's rules unseen."""
-    options = [word.partition("=")[0] for word in takewhile("--".__ne__, words)]
-    if options.count("--policy") > 1:
-        advice = "give --policy once; to combine policies, list them under 'extends' in one file"
-        if options[0] != "tune":
-            raise InputError(advice)
-        warnings.warn(advice, stacklevel=1)  # It only estimates, so scripts that override the option go on.
-
-
 def _run(arguments: list[str] | None) -> None:
     try:
         try:
-            _check_one_policy(sys.argv[1:] if arguments is None else arguments)
+            app = _own_application() if arguments is None else _application(arguments)
             app(arguments, prog_name="govern")
         finally:
             _flush()

@@ -9,16 +9,11 @@ from typing import Annotated
 import typer
 
 from govern._util.times import rfc3339
-from govern.cli.terminal import BAD_INPUT, FAILED, JsonOption, StoreOption, complain, say
+from govern.cli.runs import interceptor_at
+from govern.cli.terminal import BAD_INPUT, FAILED, JsonOption, RunArgument, StoreOption, complain, say
 from govern.conversation.approvals import Approvals
-from govern.engine.interceptor import Interceptor
-from govern.limits import Limits
 from govern.store.location import shown
-from govern.store.store import DEFAULT, Store
-
-
-def _inbox(store: str) -> Approvals:
-    return Approvals(Interceptor(None, Store.existing(store), Limits.from_environment(), {}))
+from govern.store.store import DEFAULT
 
 
 def approvals(
@@ -27,7 +22,7 @@ def approvals(
     as_json: JsonOption = False,
 ) -> None:
     """List the events that wait for a person."""
-    waiting = _inbox(store).waiting(reveal=reveal)
+    waiting = Approvals(interceptor_at(store)).waiting(reveal=reveal)
     for approval in waiting:
         at = rfc3339(approval.at.timestamp())
         if as_json:
@@ -48,7 +43,7 @@ def approvals(
 
 
 def approve(
-    run: Annotated[str, typer.Argument(help="The run's id.")],
+    run: RunArgument,
     event: Annotated[str, typer.Argument(help="The held event's id.")],
     store: StoreOption = DEFAULT,
     by: Annotated[
@@ -66,7 +61,8 @@ def approve(
         name = by or getpass.getuser()
     except (KeyError, OSError):
         raise typer.BadParameter("say who answers", param_hint="--by") from None
-    decision = _inbox(store).answer(run, event, name, not refuse, roles=role, note=note or None)
+    inbox = Approvals(interceptor_at(store))
+    decision = inbox.answer(run, event, name, not refuse, roles=role, note=note or None)
     if not decision.admitted:
         complain(decision.reason)
         raise typer.Exit(FAILED if decision.revision else BAD_INPUT)  # A failing store gives no revision.

@@ -28,7 +28,6 @@ from govern.cli.recorded import (
     AgentOption,
     CwdOption,
     LogsArgument,
-    OutOption,
     RunsOption,
     agent_of,
     check_output,
@@ -36,7 +35,7 @@ from govern.cli.recorded import (
     log_names,
     log_paths,
 )
-from govern.cli.terminal import BAD_INPUT, FAILED, complain, write_lines
+from govern.cli.terminal import BAD_INPUT, FAILED, OutOption, complain, policy_option, progress, write_lines
 from govern.errors import InputError
 from govern.events import parse_event
 from govern.limits import Limits
@@ -62,13 +61,9 @@ class Threshold(StrEnum):
 def _writer(form: ReportFormat, everything: bool) -> Writer:
     if form == ReportFormat.text:
         return TextWriter(everything)
-    return (
-        JsonWriter()
-        if form == ReportFormat.json
-        else HtmlWriter()
-        if form == ReportFormat.html
-        else SarifWriter()
-    )
+    if form == ReportFormat.json:
+        return JsonWriter()
+    return HtmlWriter() if form == ReportFormat.html else SarifWriter()
 
 
 def _user(given: str | None, limits: Limits) -> Json:
@@ -85,10 +80,7 @@ def _user(given: str | None, limits: Limits) -> Json:
 
 def audit(
     logs: LogsArgument = None,
-    policy: Annotated[
-        str | None,
-        typer.Option("--policy", metavar="POLICY", help="A file or pack; without one, risks are ranked."),
-    ] = None,
+    policy: Annotated[str | None, policy_option("A file or pack; without one, risks are ranked.")] = None,
     store: RunsOption = None,
     form: Annotated[
         ReportFormat | None, typer.Option("--format", help="By default that of --out, or text.")
@@ -138,10 +130,8 @@ def audit(
         whole=events,
         ranked=not policy,
     )
-    defaults, summary = (
-        Defaults(agent_of([auditor.policy], agent), cwd, limits, _user(user, limits)),
-        auditor.summary,
-    )
+    defaults = Defaults(agent_of([auditor.policy], agent), cwd, limits, _user(user, limits))
+    summary = auditor.summary
     with EventsWriter() if events else _writer(form, everything or bool(policy)) as writer:
         with _workers(jobs, scheduler) as workers, _progress(paths) as advance:
             for run in auditor.runs(read_logs(paths, defaults, advance), workers):
@@ -171,12 +161,12 @@ def _workers(jobs: int | None, scheduler: str | None) -> AbstractContextManager[
 
 @contextmanager
 def _progress(paths: list[str]) -> Iterator[Callable[[int], None]]:
-    if not sys.stderr.isatty():
-        yield lambda _: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
+    """It is told the size of each piece that is read."""
+    done, total = 0, total_bytes(paths) if sys.stderr.isatty() else None
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("Auditing", total=total_bytes(paths))
-        yield lambda size: bar.advance(task, size)
+    def advance(size: int) -> None:
+        nonlocal done
+        report(done := done + size, total)
+
+    with progress("Auditing") as report:
+        yield advance

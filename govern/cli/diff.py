@@ -18,7 +18,6 @@ from govern.cli.recorded import (
     AgentOption,
     CwdOption,
     LogsArgument,
-    OutOption,
     RunsOption,
     TextOrJson,
     agent_of,
@@ -27,7 +26,7 @@ from govern.cli.recorded import (
     log_names,
     log_paths,
 )
-from govern.cli.terminal import BAD_INPUT, FAILED, complain, write_lines
+from govern.cli.terminal import BAD_INPUT, FAILED, OutOption, complain, write_lines
 from govern.errors import InputError
 from govern.learn.diff import Flip, Totals, flips
 from govern.limits import Limits

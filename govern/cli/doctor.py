@@ -27,7 +27,9 @@ from govern.store.store import DEFAULT, Store
 _WAIT_SECONDS, _RENEW_SECONDS = 10, 7 * 86_400
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
+    """One line of the doctor's report."""
+
     #: `ok`; `note`, where the hook works and something gets past it; or `fix`.
     grade: str
     text: str
@@ -54,7 +56,7 @@ def doctor(
         raise typer.Exit(FAILED)
 
 
-def _in_file(file: Path) -> Iterator[Finding]:
+def _in_file(file: Path) -> Iterator[Diagnosis]:
     """It never runs a hook's command, which a project's file could make anything."""
     try:
         for hook in hook_settings.installed(file):
@@ -66,34 +68,36 @@ def _in_file(file: Path) -> Iterator[Finding]:
                 fit = developer.policy
             else:
                 fit = Fit.of(load(options.policy), options.agent)
-                yield Finding("ok", f"The policy {options.policy} loads.")
+                yield Diagnosis("ok", f"The policy {options.policy} loads.")
                 yield _store(options.store)
             yield from advice(hook.program, options, file, fit)
     except GovernError as error:
-        yield Finding("fix", str(error))
+        yield Diagnosis("fix", str(error))
     except OSError as error:
-        yield Finding("fix", f"{error.filename}: {error.strerror}")
+        yield Diagnosis("fix", f"{error.filename}: {error.strerror}")
 
 
-def _entries(hook: Installed) -> Finding:
+def _entries(hook: Installed) -> Diagnosis:
     again = f"Run `govern init --hook {hook.options.host}` again, with the same options."
     if not shutil.which(hook.program):
-        return Finding(
+        return Diagnosis(
             "fix", f"The hook's program, {hook.program}, is gone, so every call is blocked. {again}"
         )
     if missing := [event for event in hook_settings.events_of(hook.options.host) if event not in hook.events]:
-        return Finding("fix", f"The hook is not called at {', '.join(missing)}. {again}")
-    return Finding("ok", f"The hook for {hook.options.host} is called at every step, through {hook.program}.")
+        return Diagnosis("fix", f"The hook is not called at {', '.join(missing)}. {again}")
+    return Diagnosis(
+        "ok", f"The hook for {hook.options.host} is called at every step, through {hook.program}."
+    )
 
 
-def _store(location: str) -> Finding:
+def _store(location: str) -> Diagnosis:
     if not (is_database(location) or Path(location).exists()):
-        return Finding("ok", f"The first conversation will make the store in {location}.")
+        return Diagnosis("ok", f"The first conversation will make the store in {location}.")
     with closing(Store(location)) as store:
         store.open()
         if store.folder and not os.access(store.folder, os.W_OK):
-            return Finding("fix", f"The store in {location} cannot be written; give yourself that right.")
-    return Finding("ok", f"The store in {shown(location)} opens, with its keys.")
+            return Diagnosis("fix", f"The store in {location} cannot be written; give yourself that right.")
+    return Diagnosis("ok", f"The store in {shown(location)} opens, with its keys.")
 
 
 def developer_at(options: Options, credential: str) -> Developer:
@@ -109,44 +113,46 @@ def developer_at(options: Options, credential: str) -> Developer:
             raise InputError(f"{error}{hint}", options.sidecar) from None
 
 
-def _credential(developer: Developer, url: str) -> Iterator[Finding]:
-    yield Finding(
+def _credential(developer: Developer, url: str) -> Iterator[Diagnosis]:
+    yield Diagnosis(
         "ok", f"The sidecar at {url} knows you as {developer.name}, until {rfc3339(developer.expires)[:10]}."
     )
     if developer.expires - time() < _RENEW_SECONDS:
-        yield Finding(
+        yield Diagnosis(
             "note", "Your credential ends soon. Get a new one, and give it to `govern init --hook`."
         )
 
 
-def advice(program: str, options: Options, file: Path, fit: Fit) -> Iterator[Finding]:
+def advice(program: str, options: Options, file: Path, fit: Fit) -> Iterator[Diagnosis]:
     """What is wrong with a hook that is installed, or gets around it."""
     if not fit.may_start:
-        yield Finding("fix", f"The policy lets no role {options.agent} start a run; name one with --agent.")
+        yield Diagnosis("fix", f"The policy lets no role {options.agent} start a run; name one with --agent.")
     if is_throwaway(Path(program)):
-        yield Finding(
+        yield Diagnosis(
             "note",
             f"{program} is in a throwaway environment: once it is cleaned, the hook blocks every call. "
             "Install govern with `uv tool install` or `pipx install`, and run `govern init --hook` again.",
         )
     if options.host == CLAUDE_CODE:
-        yield from (Finding(*gap) for gap in hook_settings.gaps(file, masks=fit.masks))
+        yield from (Diagnosis(*gap) for gap in hook_settings.gaps(file, masks=fit.masks))
     elif fit.masks:
-        yield Finding(
+        yield Diagnosis(
             "note",
             "Codex shows no hook the output of a command that is still running after 10 seconds, or of "
             "a failed MCP call. To have those masked, point Codex at the sidecar's model proxy.",
         )
     if not fit.protects_hook:
         can = "edit the hook" if options.sidecar else "approve its own calls and edit the hook"
-        yield Finding("note", f"This policy lets the agent {can}; add `extends: [coding]`.")
+        yield Diagnosis("note", f"This policy lets the agent {can}; add `extends: [coding]`.")
     address = urlsplit(options.sidecar)
     if address.scheme == "http" and address.hostname not in ("localhost", "127.0.0.1", "::1"):
-        yield Finding("note", "Your credential and your code cross the network in the clear; use https://.")
-    for path in map(Path, () if options.sidecar else (options.policy, options.store)):
+        yield Diagnosis("note", "Your credential and your code cross the network in the clear; use https://.")
+    if options.sidecar:
+        return
+    for path in Path(options.policy), Path(options.store):
         if path.is_absolute() and DEFAULT not in path.parts:
             text = f"An agent that works in {path.parent} can change {path.name}; it is safer in ~/{DEFAULT}."
-            yield Finding("note", text)
+            yield Diagnosis("note", text)
 
 
 def is_throwaway(program: Path) -> bool:

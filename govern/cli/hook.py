@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from govern.cli.doctor import advice, developer_at
-from govern.cli.terminal import STORE_HELP, say
+from govern.cli.terminal import STORE_HELP, policy_option, say
 from govern.engine.loading import load
 from govern.errors import InputError
 from govern.hooks import client
@@ -24,9 +24,7 @@ from govern.store.store import DEFAULT
 _DEFAULTS = Options._field_defaults
 TOKEN_VARIABLE = "GOVERN_TOKEN"
 
-LocalPolicy = Annotated[
-    str | None, typer.Option("--policy", metavar="POLICY", help="A policy file or a pack.")
-]
+LocalPolicy = Annotated[str | None, policy_option()]
 LocalStore = Annotated[
     str | None, typer.Option("--store", metavar="STORE", help=STORE_HELP, show_default=DEFAULT)
 ]
@@ -36,6 +34,8 @@ SidecarOption = Annotated[
 
 
 class Host(StrEnum):
+    """The coding agents that have hooks."""
+
     claude_code = CLAUDE_CODE
     codex = CODEX
 

@@ -9,15 +9,13 @@ from typing import Annotated
 import typer
 
 from govern._util.wording import counted
-from govern.cli.terminal import StoreOption, progress, say, write_lines
+from govern.cli.terminal import OutOption, RunArgument, StoreOption, progress, say, write_lines
 from govern.limits import Limits
 from govern.store import export as exporting
 from govern.store import proof
 from govern.store.keys import read_public_key
 from govern.store.store import DEFAULT, Store
 
-Log = Annotated[Path, typer.Argument(help="What `govern export` wrote.")]
-Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, not to standard output.")]
 _MOST_PROCESSES = 8
 
 
@@ -25,7 +23,7 @@ def _longest_line() -> int:
     return 16 * Limits.from_environment().event_bytes  # Escapes and placeholders are longer than their text.
 
 
-def export(store: StoreOption = DEFAULT, out: Out = None) -> None:
+def export(store: StoreOption = DEFAULT, out: OutOption = None) -> None:
     """Print the audit log as JSON Lines, masked and signed."""
     opened = Store.existing(store)
     # Elsewhere, forking is unsafe or impossible.
@@ -57,10 +55,10 @@ def verify(
 
 
 def prove(
-    log: Log,
-    run: Annotated[str, typer.Argument(help="The run's id.")],
+    log: Annotated[Path, typer.Argument(help="What `govern export` wrote.")],
+    run: RunArgument,
     event: Annotated[str, typer.Argument(help="The event's id.")],
-    out: Out = None,
+    out: OutOption = None,
 ) -> None:
     """Print a proof of one entry that shows no other."""
     write_lines([json.dumps(proof.prove(log, run, event, _longest_line()))], out)

@@ -1,18 +1,15 @@
 """`govern who` and `forget`."""
 
-import json
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from govern._util.wording import counted
-from govern.cli.terminal import FAILED, JsonOption, StoreOption, complain, say, table
+from govern.cli.runs import interceptor_at
+from govern.cli.terminal import FAILED, JsonOption, StoreOption, complain, print_json, say, table
 from govern.conversation.driver import run_id
 from govern.engine import people
-from govern.engine.interceptor import Interceptor
 from govern.errors import InputError
-from govern.limits import Limits
 from govern.store.store import DEFAULT, Store
 
 
@@ -24,8 +21,7 @@ def who(
     """List who received a person's values, which fields, and when."""
     found = people.who(Store.existing(store), people.person_of(subject))
     if as_json:
-        for each in found:
-            print(json.dumps(asdict(each)))
+        print_json(found)
     elif found:
         table(("WHEN", "RECIPIENT", "FIELDS", "RUN", "EVENT"), map(_row, found))
     else:
@@ -54,8 +50,7 @@ def forget(
         return
     if run is not None or subject is None:
         raise InputError("name a run, or a person with --subject; --dry-run is for --subject")
-    interceptor = Interceptor(None, Store.existing(store), Limits.from_environment(), {})
-    erasure = people.forget(interceptor, people.person_of(subject), dry_run=dry_run)
+    erasure = people.forget(interceptor_at(store), people.person_of(subject), dry_run=dry_run)
     _report(erasure, dry_run)
     for name in erasure.damaged:
         complain(f"{name} is damaged and could not be searched; govern forget erases it by its id")

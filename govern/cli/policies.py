@@ -10,7 +10,7 @@ import typer
 from govern._util.wording import counted
 from govern.cli.hook import Host, SidecarOption, add_hook
 from govern.cli.scenarios import tests_of
-from govern.cli.terminal import say
+from govern.cli.terminal import POLICY_HELP, policy_option, say
 from govern.engine.loading import load
 from govern.errors import InputError
 
@@ -22,9 +22,7 @@ def init(
     hook: Annotated[
         Host | None, typer.Option(help="Add the hook to this coding agent's settings instead.")
     ] = None,
-    policy: Annotated[
-        str | None, typer.Option("--policy", metavar="POLICY", help="The hook's policy; by default coding.")
-    ] = None,
+    policy: Annotated[str | None, policy_option("The hook's policy; by default coding.")] = None,
     store: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="The hook's store; by default ~/.govern.")
     ] = None,
@@ -50,7 +48,7 @@ def init(
 def _write_starter(path: Path) -> None:
     path = path / "policy.yaml" if path.is_dir() or not path.suffix else path
     starters = {path: "starter.yaml", tests_of(path): "starter.test.yaml"}
-    for taken in filter(Path.exists, starters):
+    if taken := next(filter(Path.exists, starters), None):
         raise InputError("this file exists already; name another", str(taken))
     path.parent.mkdir(parents=True, exist_ok=True)
     for target, name in starters.items():
@@ -62,7 +60,7 @@ def _write_starter(path: Path) -> None:
 
 
 def check(
-    policy: Annotated[str, typer.Argument(help="A policy file or a pack.")] = "policy.yaml",
+    policy: Annotated[str, typer.Argument(help=POLICY_HELP)] = "policy.yaml",
     cedar: Annotated[bool, typer.Option("--cedar", help="Print the Cedar that it compiles to.")] = False,
     cedar_schema: Annotated[bool, typer.Option("--cedar-schema", help="Print that Cedar's schema.")] = False,
 ) -> None:

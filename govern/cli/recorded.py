@@ -24,9 +24,6 @@ LogsArgument = Annotated[
     list[str] | None, typer.Argument(metavar="LOG...", help="Files, folders, or - for stdin.")
 ]
 RunsOption = Annotated[str | None, typer.Option("--store", metavar="STORE", help="Read the runs of a store.")]
-OutOption = Annotated[
-    Path | None, typer.Option("--out", metavar="FILE", help="Write here, not to standard output.")
-]
 CwdOption = Annotated[
     str | None, typer.Option("--cwd", metavar="FOLDER", help="The working folder, where a log has none.")
 ]

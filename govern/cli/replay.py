@@ -9,7 +9,7 @@ import typer
 
 from govern._util.documents import open_file, parse_json, read_lines
 from govern._util.values import Json
-from govern.cli.terminal import BAD_INPUT, STORE_HELP, PolicyOption, complain
+from govern.cli.terminal import BAD_INPUT, STORE_HELP, complain, policy_option
 from govern.conversation.driver import valid_id
 from govern.decisions import Decision
 from govern.engine.interceptor import Interceptor
@@ -21,7 +21,7 @@ from govern.store.store import IN_MEMORY, Store
 
 def replay(
     events: Annotated[str, typer.Argument(help="A JSON Lines file, or - to answer each line of stdin.")],
-    policy: PolicyOption,
+    policy: Annotated[str, policy_option()],
     # Not from GOVERN_STORE: a trial must not write to the store that is in use.
     store: Annotated[str, typer.Option("--store", metavar="STORE", help=STORE_HELP)] = IN_MEMORY,
 ) -> None:
@@ -42,6 +42,8 @@ def replay(
 
 
 class _Player:
+    """Decides lines, and counts those that could not be decided."""
+
     def __init__(self, interceptor: Interceptor, file: str) -> None:
         self.interceptor, self.faults, self._file = interceptor, 0, file
         #: An event without a time happens at that of the last one that had one.

@@ -1,14 +1,22 @@
-"""`govern runs`, `apply` and `explain`."""
+"""`govern runs`, `apply`, `explain` and `release`."""
 
-import json
 import warnings
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from govern._util.wording import counted
-from govern.cli.terminal import FAILED, JsonOption, StoreOption, complain, say, table
+from govern.cli.terminal import (
+    FAILED,
+    POLICY_HELP,
+    JsonOption,
+    RunArgument,
+    StoreOption,
+    complain,
+    print_json,
+    say,
+    table,
+)
 from govern.conversation.driver import run_id
 from govern.engine import explanation
 from govern.engine import runs as operations
@@ -17,6 +25,11 @@ from govern.engine.loading import load
 from govern.errors import PolicyWarning
 from govern.limits import Limits
 from govern.store.store import DEFAULT, Store
+
+
+def interceptor_at(store: str) -> Interceptor:
+    """One that serves only the runs that a store has."""
+    return Interceptor(None, Store.existing(store), Limits.from_environment(), {})
 
 
 def runs(
@@ -29,8 +42,7 @@ def runs(
     found = operations.list_runs(Store.existing(store), reveal=reveal)
     found = [each for each in found if each.state == "open" or not only_open]
     if as_json:
-        for each in found:
-            print(json.dumps(asdict(each)))
+        print_json(found)
     elif found:
         table(("RUN", "STATE", "POLICY", "USER", "ENTRIES", "LAST EVENT"), map(_row, found))
     else:
@@ -43,7 +55,7 @@ def _row(run: operations.RunInfo) -> list[str]:
 
 
 def apply(
-    policy: Annotated[str, typer.Argument(help="A policy file or a pack.")],
+    policy: Annotated[str, typer.Argument(help=POLICY_HELP)],
     run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Only this run.")] = None,
     store: StoreOption = DEFAULT,
 ) -> None:
@@ -62,7 +74,7 @@ def apply(
 
 
 def explain(
-    run: Annotated[str, typer.Argument(help="The run's id.")],
+    run: RunArgument,
     event: Annotated[str, typer.Argument(help="The event's id.")],
     store: StoreOption = DEFAULT,
     as_json: JsonOption = False,
@@ -70,7 +82,19 @@ def explain(
     """Say why an event was decided as it was: its rules, evidence, grants and approvals."""
     found = explanation.explain(Store.existing(store), run_id(run), event)
     if as_json:
-        print(json.dumps(asdict(found)))
+        print_json([found])
         return
     for line in found.lines():
         say(line)
+
+
+def release(
+    run: RunArgument,
+    call: Annotated[str, typer.Argument(help="The call's id.")],
+    store: StoreOption = DEFAULT,
+) -> None:
+    """Let a tool call run again after its worker has died. Check first that the tool did not take effect."""
+    if not interceptor_at(store).unclaim(run_id(run), call, None):
+        complain("No worker has claimed that call.")
+        raise typer.Exit(FAILED)
+    say("Released. The call runs when it is sent again.")

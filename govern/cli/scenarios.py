@@ -18,7 +18,7 @@ from govern._util.times import moment
 from govern._util.validation import Duration, Model, Scalar, Several, Some
 from govern._util.values import Json, spelled
 from govern._util.wording import counted
-from govern.cli.terminal import FAILED, say
+from govern.cli.terminal import FAILED, policy_option, say
 from govern.decisions import Decision, Drift, Verdict
 from govern.engine.interceptor import Interceptor
 from govern.engine.loading import load
@@ -79,7 +79,7 @@ def run_scenarios(
         list[str] | None,
         typer.Argument(help="Scenario files, policies, packs or folders; by default this one."),
     ] = None,
-    policy: Annotated[str | None, typer.Option(help="Play them under this policy or pack instead.")] = None,
+    policy: Annotated[str | None, policy_option("Play them under this policy or pack instead.")] = None,
 ) -> None:
     """Run scenario files. Those of NAME.yaml are in NAME.test.yaml."""
     limits, held, total = Limits.from_environment(), 0, 0

@@ -1,4 +1,4 @@
-"""`govern serve` and `govern token`."""
+"""`govern serve`."""
 
 import logging
 import os
@@ -13,29 +13,33 @@ from typing import Annotated, Any
 
 import typer
 
-from govern._util.times import rfc3339
-from govern.cli.terminal import STORE_HELP, complain, duration, say
-from govern.conversation.driver import run_id, user_of
+from govern.cli.credentials import lasting
+from govern.cli.terminal import StoreOption, complain, duration, policy_option
 from govern.errors import InputError
 from govern.limits import Limits
 from govern.sidecar.config import Config, Provider, read_config
-from govern.sidecar.credentials import Credential, Credentials, Kind
 from govern.sidecar.settings import Route, Settings, Upstream
-from govern.store.store import DEFAULT, IN_MEMORY, Store
+from govern.store.store import DEFAULT
 
 
 class Attachments(StrEnum):
+    """What becomes of images and files."""
+
     refuse = "refuse"
     passed = "pass"
 
 
 class WebhookFormat(StrEnum):
+    """The forms in which an escalation is announced."""
+
     standard = "standard"
     slack = "slack"
     teams = "teams"
 
 
 class Level(StrEnum):
+    """The least level of a log line that is shown."""
+
     debug = "debug"
     info = "info"
     warning = "warning"
@@ -48,9 +52,6 @@ def _setting(name: str, metavar: str | None, help: str, **more: Any) -> Any:
     )
 
 
-_Store = Annotated[str, _setting("store", "STORE", STORE_HELP)]
-
-
 def _configure(context: typer.Context, path: Path | None) -> Path | None:
     """What the file says of a flag is that flag's default."""
     context.meta["config"] = config = read_config(path) if path else Config()
@@ -60,14 +61,14 @@ def _configure(context: typer.Context, path: Path | None) -> Path | None:
 
 def serve(
     context: typer.Context,
-    policy: Annotated[str, _setting("policy", "POLICY", "A policy file or a pack.")],
+    policy: Annotated[str, policy_option(envvar="GOVERN_POLICY")],
     config: Annotated[
         Path | None,
         _setting(
             "config", "FILE", "These settings, and further ones, as YAML.", is_eager=True, callback=_configure
         ),
     ] = None,
-    store: _Store = DEFAULT,
+    store: StoreOption = DEFAULT,
     host: Annotated[str, _setting("host", "ADDRESS", "Where to listen.")] = Settings.host,
     port: Annotated[int, _setting("port", "N", "0 takes a free one.")] = Settings.port,
     openai: Annotated[str | None, _setting("openai", "URL", "An OpenAI-compatible provider.")] = None,
@@ -115,6 +116,7 @@ def serve(
     log_level: Annotated[Level, _setting("log-level", None, "debug shows every decision.")] = Level.info,
 ) -> None:
     """Run the sidecar: the decision API, the model, MCP and A2A proxies, and the console."""
+    # The help loads every command, and need not wait for the server's libraries.
     from govern.sidecar.app import create_app
     from govern.sidecar.gateway import Gateway
     from govern.sidecar.server import address, listen, run_until_signalled
@@ -124,7 +126,7 @@ def serve(
         policy=policy,
         policies=file.policies,
         host=host,
-        store=_lasting(store),
+        store=lasting(store),
         openai=_upstream(openai, "GOVERN_OPENAI_KEY", "OPENAI_API_KEY"),
         anthropic=_upstream(anthropic, "GOVERN_ANTHROPIC_KEY", "ANTHROPIC_API_KEY"),
         gemini=_upstream(gemini, "GOVERN_GEMINI_KEY", "GEMINI_API_KEY"),
@@ -156,12 +158,6 @@ def serve(
             print(f"Every caller needs a credential. Make one with: {command} --agent NAME", flush=True)
         _log_as_json(log_level)
         run_until_signalled(app, listener)
-
-
-def _lasting(store: str) -> str:
-    if store == IN_MEMORY:
-        raise InputError("credentials rest in the store, so it has to be a folder or a database")
-    return store
 
 
 def _upstream(url: str | None, *variables: str) -> Upstream | None:
@@ -234,90 +230,3 @@ def _export_spans() -> None:
     )
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     trace.set_tracer_provider(provider)
-
-
-def token(
-    store: _Store = DEFAULT,
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="For one agent.")] = None,
-    host: Annotated[
-        bool, typer.Option("--host", help="For the host program, which may send any event.")
-    ] = False,
-    approver: Annotated[str | None, typer.Option(metavar="NAME", help="For a person who approves.")] = None,
-    user: Annotated[
-        str | None, typer.Option(metavar="ID", help="For a person whose requests go through the proxies.")
-    ] = None,
-    developer: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For the coding agents on one person's machine.")
-    ] = None,
-    role: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="That person's role; repeat for more.")
-    ] = None,
-    policy: Annotated[
-        str | None, typer.Option(metavar="NAME", help="One of the policies in the sidecar's config file.")
-    ] = None,
-    trust_history: Annotated[
-        bool | None,
-        typer.Option(
-            "--trust-history/--no-trust-history",
-            help="Whether its reports of the user's words and tools' results are believed.",
-        ),
-    ] = None,
-    ttl: Annotated[str, typer.Option(metavar="DURATION", help="How long it lasts.")] = "30d",
-    run: Annotated[str | None, typer.Option(metavar="ID", help="Tie it to one run.")] = None,
-    show: Annotated[
-        bool, typer.Option("--list", help="List the credentials, without their secrets.")
-    ] = False,
-    revoke: Annotated[str | None, typer.Option(metavar="ID", help="End one, by its id or itself.")] = None,
-) -> None:
-    """Print a new credential for the sidecar, or list or revoke them."""
-    if sum(map(bool, (agent or user, host, approver, developer, show, revoke))) != 1:
-        raise InputError(
-            "give exactly one of --agent NAME, --user ID, --host, --approver NAME, --developer NAME, "
-            "--list and --revoke ID"
-        )
-    if role and not (approver or user or developer):
-        raise InputError("--role goes with --approver, --user or --developer")
-    if (policy and not (agent or user or host or developer)) or (
-        trust_history is not None and not (agent or user)
-    ):
-        raise InputError(
-            "--trust-history goes with --agent or --user, and --policy with those, --host or --developer"
-        )
-    if revoke:
-        say(f"Revoked {Credentials(Store.existing(store)).revoke(revoke).id}.")
-    elif show:
-        for each in Credentials(Store.existing(store)).all():
-            say("  ".join(_described(each)))
-    else:
-        kind: Kind = "user" if user else "agent" if agent else "approver" if approver else "host"
-        kind = "developer" if developer else kind
-        name = user or agent or approver or developer or "host"
-        user_of({"id": name, "roles": role or []})  # A name that no event could hold is refused now.
-        secret = Credentials(Store(_lasting(store))).issue(
-            *(kind, name, min(time() + duration("--ttl", ttl), 2e11), run and run_id(run)),
-            roles=role or (),
-            agents=[agent or "*"] if user else (),
-            policy=policy or None,
-            trust_history=trust_history,
-        )
-        print(secret)
-
-
-def _described(credential: Credential) -> list[str]:
-    ending = f"{'expires' if credential.holds(time()) else 'expired'} {rfc3339(credential.expires)[:19]}Z"
-    details = {
-        "run": credential.run,
-        "roles": ",".join(credential.roles),
-        "agents": ",".join(credential.agents),
-        "policy": credential.policy,
-        "history": {True: "trusted", False: "not trusted", None: None}[credential.trust_history],
-    }
-    return [
-        *(
-            credential.id,
-            f"{credential.kind:<8}",
-            credential.name,
-            "revoked" if credential.revoked else ending,
-        ),
-        *(f"{name} {value}" for name, value in details.items() if value),
-    ]

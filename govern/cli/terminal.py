@@ -1,17 +1,21 @@
 """What the commands share: their options, their output and their exit statuses."""
 
+import json
 import os
 import shutil
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Annotated, Any, TextIO
 
 import typer
+from typer.core import TyperCommand
 
 from govern._util.times import seconds
 from govern._util.wording import printable
@@ -23,11 +27,45 @@ FAILED, BAD_INPUT = 1, 2
 STORE_HELP = "The store's folder, or a postgresql:// URL."
 StoreOption = Annotated[str, typer.Option("--store", metavar="STORE", envvar="GOVERN_STORE", help=STORE_HELP)]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
-PolicyOption = Annotated[str, typer.Option("--policy", metavar="POLICY", help="A policy file or a pack.")]
+OutOption = Annotated[
+    Path | None, typer.Option("--out", metavar="FILE", help="Write here, not to standard output.")
+]
+RunArgument = Annotated[str, typer.Argument(help="The run's id.")]
+POLICY_HELP = "A policy file or a pack."
+
+
+class Command(TyperCommand):
+    """A command whose options can see how often they were given."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, ctx.meta["given"] = self.make_parser(ctx).parse_args(args.copy())
+        return super().parse_args(ctx, args)
+
+
+def policy_option(
+    help: str = POLICY_HELP, metavar: str = "POLICY", *, strict: bool = True, **more: Any
+) -> Any:
+    """`--policy`. Typer keeps the last of several, so a second is an error, or without `strict` a warning."""
+
+    def check(context: typer.Context, option: typer.CallbackParam, value: str | None) -> str | None:
+        if context.meta["given"].count(option) > 1:
+            advice = "give --policy once; to combine policies, list them under 'extends' in one file"
+            if strict:
+                raise InputError(advice)
+            warnings.warn(advice, stacklevel=1)
+        return value
+
+    return typer.Option("--policy", metavar=metavar, help=help, callback=check, **more)
 
 
 def say(text: str = "") -> None:
     print(printable(text))
+
+
+def print_json(records: Iterable[Any]) -> None:
+    """Print dataclasses as JSON Lines."""
+    for record in records:
+        print(json.dumps(asdict(record)))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -115,7 +153,7 @@ def _unwinding_when_ended() -> Iterator[None]:
 
 
 @contextmanager
-def progress(label: str, *, shown: bool = True) -> Iterator[Callable[[int, int], None]]:
+def progress(label: str, *, shown: bool = True) -> Iterator[Callable[[int, int | None], None]]:
     """A bar on standard error, if that is a terminal. It is told how much is done, and of how much."""
     if not (shown and sys.stderr.isatty()):
         yield lambda *_: None

@@ -15,7 +15,6 @@ from govern.cli.recorded import (
     AgentOption,
     CwdOption,
     LogsArgument,
-    OutOption,
     RunsOption,
     agent_of,
     check_output,
@@ -23,7 +22,7 @@ from govern.cli.recorded import (
     log_names,
     log_paths,
 )
-from govern.cli.terminal import BAD_INPUT, FAILED, complain, replacing, write_lines
+from govern.cli.terminal import BAD_INPUT, FAILED, OutOption, complain, policy_option, replacing, write_lines
 from govern.errors import InputError
 from govern.learn.traces import formats
 from govern.learn.traces.export import Export
@@ -44,10 +43,7 @@ class TraceFormat(StrEnum):
 
 def traces(
     logs: LogsArgument = None,
-    policy: Annotated[
-        str | None,
-        typer.Option("--policy", metavar="POLICY", help="By default the store's, or privacy and secrets."),
-    ] = None,
+    policy: Annotated[str | None, policy_option("By default the store's, or privacy and secrets.")] = None,
     store: RunsOption = None,
     outcomes: Annotated[
         Path | None, typer.Option(metavar="FILE", help="JSON Lines that give each run's task outcome.")

@@ -2,9 +2,8 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from decimal import Decimal
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -23,7 +22,7 @@ from govern.cli.recorded import (
     check_output,
     log_paths,
 )
-from govern.cli.terminal import FAILED, PolicyOption, complain, say, write_lines
+from govern.cli.terminal import FAILED, complain, policy_option, progress, say, write_lines
 from govern.errors import InputError
 from govern.learn.tune import plot as picture
 from govern.learn.tune.labels import read_labels
@@ -35,7 +34,8 @@ from govern.limits import Limits
 
 
 def tune(
-    policy: PolicyOption,
+    # It only estimates, so a script that overrides the option goes on.
+    policy: Annotated[str, policy_option(strict=False)],
     labels: Annotated[
         Path, typer.Option(metavar="FILE", help="For each run, what must and must not get through.")
     ],
@@ -76,10 +76,13 @@ def tune(
         if auditor.enforces and not other.enforces:
             raise InputError("has mode: observe, which stops nothing, so it cannot be a variant", name)
     defaults = Defaults(agent_of([each.policy for each in (auditor, *others)], agent), cwd, limits)
-    with _progress() as advance:
+    with progress("Trying variants") as report:
+        tried = count(1)
         parts = split(auditor, read_logs(paths, defaults), read_labels(labels, limits), float(share), seed)
         start = Trial(Variant.read(policy, limits), auditor.policy, parts.search.baseline)
-        found = Search(start, parts.search, float(target), limits, advance, parts.hide)
+        found = Search(
+            start, parts.search, float(target), limits, lambda: report(next(tried), None), parts.hide
+        )
         for each in own:
             if not found.attempt(Variant.read(each, limits)):
                 raise InputError("permits everything, so it cannot be a variant", each)
@@ -116,17 +119,3 @@ def _share(option: str, text: str) -> Decimal:
     except ArithmeticError:
         pass
     raise InputError(f"{option} has to be a share from 0 to 1, such as 0.02 or 2%")
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[], None]]:
-    if not sys.stderr.isatty():
-        yield lambda: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn
-
-    columns = SpinnerColumn(), "Replaying; variants tried: {task.completed:.0f}"
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda: bar.advance(task)
