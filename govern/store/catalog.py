@@ -78,7 +78,7 @@ def _card(store: Store, run: str, record: RunRow) -> Card:
         return card
     with suppress(StoreError, ValueError):  # It is only a cache.
         if sealed := store.backend.setting(card_name(run)):
-            card = Card.model_validate(entries.parse(key.open(sealed, _PURPOSE).decode()))
+            card = Card.model_validate(entries.parse(key.open(sealed, _PURPOSE)))
     known, tools = card.seq, dict[str, str]()
     last = Row(run, card.seq, b"", b"", bytes.fromhex(card.hash)) if card.seq else None
     for row, body in entries.chained(store.backend, run, last):

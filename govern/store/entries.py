@@ -29,8 +29,17 @@ _NAMES_IN = {
 _CHANGES: dict[str, type[Change]] = {tag: kind for kind, tag in TAGS.items()}
 _SIGNED = (Grant, Constrained, Applied)
 FORGET = "forget"
-# Unlike orjson, this parser keeps long integers and lone surrogates.
-parse = json.JSONDecoder(parse_float=read_decimal).decode
+_parse_exactly = json.JSONDecoder(parse_float=read_decimal).decode
+
+
+def parse(data: bytes) -> Json:
+    """Read what `dumps` wrote. orjson is quicker, but loses long integers and the last zero of `12.50`."""
+    try:
+        if orjson.dumps(value := orjson.loads(data)) == data and b"0.0000" not in data:
+            return value
+    except (ValueError, TypeError):  # A lone surrogate, or too deep.
+        pass
+    return _parse_exactly(data.decode())
 
 
 def entry_hash(body: bytes, sealed_digest: bytes) -> bytes:
@@ -145,7 +154,7 @@ def _encode(change: Change, run: str, keys: Keys) -> Json:
 
 
 def unseal(row: Row, box: Secretbox) -> dict[str, Json]:
-    parts: dict[str, Json] = parse(box.open(row.sealed, row.body).decode())
+    parts: dict[str, Json] = parse(box.open(row.sealed, row.body))
     return parts
 
 
@@ -163,7 +172,7 @@ def read_change(run: str, keys: Keys, kind: str, fields: Json, signature: str = 
             keys.public, kind, dumps(run) + fields.encode(), bytes.fromhex(signature)
         ):
             raise Damaged("a grant or constraint has no valid signature")
-        fields = parse(fields)
+        fields = parse(fields.encode())
     change: Change = _adapter(kind).validate_python(fields)
     return change
 

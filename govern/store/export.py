@@ -8,7 +8,6 @@ from hashlib import sha256
 from heapq import merge
 from zlib import crc32
 
-from govern._util.numbers import read_decimal
 from govern._util.values import Json, dumps, spelled
 from govern.core.changes import TAGS, Constrained, Grant, Learned, Step
 from govern.errors import ProofError
@@ -30,7 +29,7 @@ _CHOSEN_BY_HOST = ("type", "run", "at", "by")
 _READ = {TAGS[kind] for kind in (Learned, Grant, Constrained)}
 #: An export reads a run once for its values, and again to show it. It keeps this many small entries between.
 _ENTRIES_KEPT, _SMALL_BYTES = 8192, 8192
-_TEXTS_KEPT, _SHORT = 256, 1024
+_VALUES_KEPT, _SHORT = 256, 1024
 _WORTH_A_PROCESS = 2000
 _FIRST = ("run", "seq", "at", "type", "id", "agent", "verdict")
 _print = json.JSONEncoder(check_circular=False).encode
@@ -81,7 +80,7 @@ class _RunReader:
         if self.key is None and not forgotten:
             raise Damaged("a run's key is gone, and no entry says that it was forgotten")
         self.masker = Masker(vault.learning(in_arguments))
-        self._texts: dict[str, Json] = {}
+        self._hidden: dict[str | bytes, Json] = {}
 
     def line(self, row: Row) -> dict[str, Json]:
         if row.hash in self._opened:
@@ -96,13 +95,13 @@ class _RunReader:
     def _hide(self, value: Json) -> Json:
         if not self.masker.vault:
             return value
-        if not isinstance(value, str) or len(value) > _SHORT:
+        if len(key := value if type(value) is str else dumps(value)) > _SHORT:
             return self.masker.hide(value)
-        if value not in self._texts:  # Names and ids come again and again.
-            if len(self._texts) >= _TEXTS_KEPT:
-                self._texts.clear()
-            self._texts[value] = value if is_made_up(value) else self.masker.hide(value)
-        return self._texts[value]
+        if key not in self._hidden:  # Names, ids and small records come again and again.
+            if len(self._hidden) >= _VALUES_KEPT:
+                self._hidden.clear()
+            self._hidden[key] = value if key is value and is_made_up(value) else self.masker.hide(value)
+        return self._hidden[key]
 
 
 def run_entries(store: Store, run: str, after: int) -> Iterator[dict[str, Json]]:
@@ -119,7 +118,7 @@ def shown(
     """A step's event, for someone who may read only those labels. `columns` name a result's bare rows."""
     if (event := step.event) is None:
         return None
-    fields = json.loads(dumps(event_fields(event)), parse_float=read_decimal)
+    fields = entries.parse(dumps(event_fields(event)))
     if columns and "result" in fields:
         fields["result"] = masker.deliver(fields["result"], readable, columns).content
     return _masked(fields, policy, masker, lambda value: masker.deliver(value, readable).content)

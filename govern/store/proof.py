@@ -24,6 +24,8 @@ Report = Callable[[int, int], None]
 
 @dataclass(frozen=True)
 class Verified:
+    """What a log or a proof was found to hold."""
+
     entries: int
     runs: int
     signed_at: str

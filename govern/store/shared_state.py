@@ -1,14 +1,13 @@
 """The values that runs share, as one decision sees them."""
 
-import json
 from collections.abc import Iterable
 
-from govern._util.numbers import read_decimal
 from govern._util.values import Json, canonical, dumps
 from govern.core.changes import SlotName
 from govern.core.evaluation import FORGOTTEN, Write
 from govern.policy.compiled import Policy
 from govern.store.backend import Damaged, SlotRow
+from govern.store.entries import parse
 from govern.store.keys import Keys, Secretbox
 from govern.store.store import Store
 
@@ -59,7 +58,7 @@ class SharedState:
         if box is None:
             return FORGOTTEN
         header, sealed = split(row.sealed)
-        return json.loads(box.open(sealed, hidden + header), parse_float=read_decimal)
+        return parse(box.open(sealed, hidden + header))
 
     def policies(self) -> tuple[Policy, ...]:
         return self._store.policies()
