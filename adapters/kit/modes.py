@@ -1,11 +1,12 @@
 """Write a step once, as a coroutine, for a framework's sync hook and its async one."""
 
 import inspect
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import ParamSpec, TypeVar
 
 from govern import Governor
+from govern.conversation.context import completed as completed
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -13,7 +14,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Mode:
-    """How a hook takes govern's steps: off the event loop if it has a `gov`, and otherwise in place."""
+    """How a hook takes govern's steps: off the event loop if it has a `gov`, and otherwise in place.
+
+    In place a step never suspends, so a sync hook can run its coroutine with `completed`.
+    """
 
     gov: Governor | None = None
 
@@ -26,16 +30,6 @@ class Mode:
 
 
 SYNC = Mode()
-
-
-def completed(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine in `SYNC` mode. It never suspends, so it needs no event loop."""
-    try:
-        coroutine.send(None)
-    except StopIteration as done:
-        return cast(T, done.value)
-    coroutine.close()
-    raise RuntimeError("a synchronous hook has awaited something")
 
 
 async def resolved(value: Awaitable[T] | T) -> T:

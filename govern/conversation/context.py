@@ -2,11 +2,11 @@
 
 import inspect
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from govern._util.values import Json
 from govern.conversation.driver import Driver, Fields
@@ -14,6 +14,8 @@ from govern.decisions import Decision
 from govern.engine.reporting import report_failure
 from govern.errors import Denied
 from govern.events import new_id
+
+T = TypeVar("T")
 
 _END = object()
 
@@ -136,6 +138,16 @@ def next_owned(items: AsyncIterator[Any], *default: object) -> Any:
         return anext(items, *default)
     finally:
         sys.set_asyncgen_hooks(*hooks)
+
+
+def completed(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that never suspends, and so needs no event loop."""
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        return cast(T, done.value)
+    coroutine.close()
+    raise RuntimeError("a synchronous step has awaited something")
 
 
 def _refusal(reason: str, reported: bool = True) -> Denied:

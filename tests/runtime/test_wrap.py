@@ -8,6 +8,7 @@ import httpx
 import httpx2
 import openai
 import pytest
+from google import genai
 from pydantic import BaseModel
 
 from govern import Denied, Governor, InputError, NeedsApproval
@@ -182,3 +183,114 @@ def test_an_answer_to_the_user_holds_only_their_own_values(provider, stream):
         gov.tool(lambda: rows, name="members")()
         answer = Talk(gov.wrap(sdk(provider)), "chat", stream).say("What is on file?")
     assert answer.text.startswith("I found Sarcoidosis and [ILLNESS_")
+
+
+def test_a_reason_reaches_the_calls_that_the_model_proposes(provider):
+    rule = {"id": "why", "text": "Say why.", "tool": "waive", "justified": True}
+    gov = Governor({"constraints": [rule]}, ":memory:")
+
+    def proposed():
+        provider.will("", ("waive", {}))
+        return Talk(gov.wrap(sdk(provider), repairs=0), "chat", False).say("Waive it.").calls
+
+    with gov.run(agent="desk"):
+        gov.tool(lambda: "Lost.", name="track")()
+        assert not proposed()
+        with gov.because("The parcel was lost.", cites="track"):
+            assert proposed()
+
+
+@pytest.mark.parametrize("kind", [openai.OpenAI, openai.AsyncOpenAI])
+@pytest.mark.parametrize("is_midway", [False, True])
+def test_a_transports_own_exception_is_what_the_sdk_raises_without_govern(gov, kind, is_midway):
+    class Breaking(httpx2.SyncByteStream, httpx2.AsyncByteStream):
+        def __iter__(self):
+            raise TypeError("my transport")
+
+        __aiter__ = __iter__
+
+    def handle(_):
+        if not is_midway:
+            raise TypeError("my transport")
+        return httpx2.Response(200, headers={"content-type": "text/event-stream"}, stream=Breaking())
+
+    async def raised(client):
+        try:
+            stream = client.chat.completions.create(model="m", messages=ASKED, stream=True)
+            list(stream) if kind is openai.OpenAI else [each async for each in await stream]
+        except (TypeError, openai.OpenAIError) as error:
+            return repr(error), repr(error.__cause__)
+
+    http = (httpx2.Client if kind is openai.OpenAI else httpx2.AsyncClient)(
+        transport=httpx2.MockTransport(handle)
+    )
+    own = kind(base_url="http://127.0.0.1/v1", api_key="sk-own", http_client=http, max_retries=0)
+    expected = asyncio.run(raised(own))
+    assert "my transport" in str(expected)
+    assert asyncio.run(raised(gov.wrap(own, agent="desk"))) == expected
+
+
+@pytest.fixture
+def gemini(provider):
+    local = {"trust_env": False}
+    options = {"base_url": provider.url, "client_args": local, "async_client_args": local}
+    return genai.Client(api_key="own", vertexai=False, http_options=options)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_gemini_client_is_judged(gov, provider, gemini, is_async, stream):
+    async def answer(client):
+        models, asked = (
+            (client.aio if is_async else client).models,
+            {"model": "m", "contents": f"I am {SSN}."},
+        )
+        got = (models.generate_content_stream if stream else models.generate_content)(**asked)
+        got = await got if is_async else got
+        chunks = [got] if not stream else [each async for each in got] if is_async else got
+        return "".join(each.text or "" for each in chunks)
+
+    provider.will("It is <US_SSN>.")
+    assert asyncio.run(answer(gov.wrap(gemini, agent="desk"))) == f"It is {SSN}."
+    assert SSN not in provider.seen
+    assert provider.headers[0]["x-goog-api-key"] == "own"
+
+
+def test_geminis_own_tool_loop_runs_a_decorated_tool_once(gov, provider, gemini):
+    @gov.tool
+    def bill(ssn: str) -> str:
+        """Bill someone."""
+        return f"Billed {ssn}."
+
+    log = Log(gov)
+    provider.will("", ("bill", {"ssn": "<US_SSN>"}))
+    provider.will("Billed.")
+    with gov.run(agent="desk"):
+        client = gov.wrap(gemini)
+        answer = client.models.generate_content(model="m", contents=f"Bill {SSN}.", config={"tools": [bill]})
+    assert answer.text == "Billed."
+    assert SSN not in provider.seen
+    assert len(log.entries(type="tool_call", repeat=False)) == len(log.entries(type="tool_result")) == 1
+
+
+def test_a_gemini_client_sends_nothing_unjudged_and_leaves_the_original_alone(gov, provider, gemini):
+    async def go_live(client):
+        async with client.aio.live.connect(model="m"):
+            pass
+
+    client = gov.wrap(gemini, agent="desk")
+    with pytest.raises(genai.errors.ClientError, match="govern does not serve this"):
+        client.caches.create(model="m", config={"contents": SSN})
+    with pytest.raises(Exception, match="cannot-be-judged"):
+        asyncio.run(go_live(client))
+    assert not provider.requests
+    provider.will("I guarantee it.")
+    with pytest.raises(Denied, match="calm"):
+        client.models.generate_content(model="m", contents="Will it work?")
+    for other in client, gemini.aio:
+        with pytest.raises(InputError):
+            gov.wrap(other)
+    del client, other
+    gc.collect()
+    gemini.models.generate_content(model="m", contents=SSN)
+    assert SSN in provider.seen
