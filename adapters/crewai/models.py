@@ -1,9 +1,11 @@
 """What goes to a model, and what comes back."""
 
 import copy
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
+from crewai.agents.parser import AgentAction, OutputParserError, parse
 from crewai.hooks.dispatch import HookAborted
 from crewai.utilities.agent_utils import extract_tool_call_info, is_tool_call_list
 from crewai.utilities.llm_utils import create_llm
@@ -12,7 +14,7 @@ from govern import Actor, InputError
 
 from ..kit.models import briefed, masking_errors, offer
 from ..kit.modes import SYNC, Mode, completed, resolved
-from ..kit.texts import Change, Walker, as_text
+from ..kit.texts import Change, Walker, as_text, record
 from ..kit.turns import holding
 from .bus import HEARING, Hearing
 from .mixins import mix_in
@@ -84,10 +86,18 @@ class GovernedLLM(_BaseLLM):
     def _response(self, actor: Actor, hearing: Hearing, reply: Any) -> Any:
         hearing.finish_speech()
         if not (isinstance(reply, list) and is_tool_call_list(reply)):
-            return actor.hear(self.model, [reply], tokens=hearing.tokens)[0]
+            return actor.hear(self.model, [reply, *_action_input(reply)], tokens=hearing.tokens)[0]
         calls = [(call, *info) for call in reply if (info := extract_tool_call_info(call))]
-        heard = actor.hear(self.model, [args for *_, args in calls], tokens=hearing.tokens)
+        heard = actor.hear(self.model, [record(args) for *_, args in calls], tokens=hearing.tokens)
         return [_call(call, id, name, args) for (call, id, name, _), args in zip(calls, heard, strict=True)]
+
+
+def _action_input(reply: object) -> list[Any]:
+    """The arguments of a call that is written as text. Heard apart, they are judged as they were written."""
+    with suppress(OutputParserError):
+        if isinstance(reply, str) and isinstance(action := parse(reply), AgentAction):
+            return [record(action.tool_input)]
+    return []
 
 
 def _call(original: Any, id: str, name: str, args: Any) -> Any:

@@ -10,14 +10,14 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from govern._util.numbers import read_decimal
 from govern._util.values import Json, dumps, plain
-from govern._util.wording import RULES_HEADING
+from govern.conversation.briefings import Instructions
 from govern.conversation.context import Frame
 from govern.conversation.driver import Driver, Fields, carrying, listed
 from govern.conversation.entrance import enter
 from govern.conversation.host import Host
 from govern.conversation.memory import passed
 from govern.conversation.rebuild import rebuild
-from govern.conversation.renderings import Heard, Written, render
+from govern.conversation.renderings import Heard, LastWritten, Written, render
 from govern.conversation.tools import ToolCall
 from govern.conversation.uses import Speech, ToolUse
 from govern.decisions import Decision
@@ -83,9 +83,8 @@ class Actor:
         return self._take(partial(_masked, self._driver, content))
 
     def briefing(self) -> str:
-        """The rules that bind it now, for its instructions; empty if there are none."""
-        rules = self._take(partial(self._driver.briefing, self.name))
-        return self.mask("\n* ".join([RULES_HEADING, *rules])) if rules and self._driver.is_enforced() else ""
+        """For its instructions: what placeholders are, and the rules that bind it now. It may be empty."""
+        return self._take(partial(self._driver.ask, Instructions(self.name), current=self._driver.is_named))
 
     def ask(self, model: str, parts: Iterable[T]) -> list[T]:
         """Each text or record of a model's input, as that model may read it. Known parts cost nothing."""
@@ -142,7 +141,7 @@ class Actor:
                     return ToolUse(self._host, self._frame, call, tool, {}, earlier.outcome)
                 given, more["grant"] = earlier.args, earlier.grant
             else:
-                given = self._revealed(given)
+                given = self._as_written(given)
             if reason is not None or cites:
                 more |= {"reason": reason, "cites": driver.ask(Citations(self.name, listed(cites)))}
             decision = call.admit(self._frame.sender(), tool, given, **more)
@@ -256,6 +255,25 @@ class Actor:
             return content
         read, model = self._driver.ask(Heard(self.name, text))
         return _as_part(content, text, read or self._for_agent(model, [text])[0])
+
+    def _as_written(self, args: dict[str, Json]) -> dict[str, Json]:
+        """A call's arguments as the model wrote them, which is how every entrance judges them."""
+        if not placeholders(args):
+            return args
+        # A shell's command, for one, is heard as a text and called as an argument.
+        parts: list[Json] = [args, *args.values()]
+        texts = list(map(_as_text, parts))
+        found = self._driver.ask(LastWritten(self.name, texts))
+        if found[0]:
+            return _as_part(args, texts[0], found[0])
+        # In a list, or the next such call would take what this logs for the model's own words.
+        [revealed] = self._revealed([args])
+        return {
+            name: _as_part(part, text, written) if written else value
+            for (name, value), part, text, written in zip(
+                revealed.items(), parts[1:], texts[1:], found[1:], strict=True
+            )
+        }
 
     def _give_back(self, value: T, last: str) -> T:
         """Return through each grant up to `last`. Taken again after an approval, it goes on where it was."""

@@ -10,6 +10,7 @@ from unittest.mock import Mock
 import pytest
 
 from govern import Actor, Denied, Governor, ToolUse
+from govern.conversation.briefings import PLACEHOLDERS
 from govern.testing import Log, assert_no_leak
 from govern.testing.team import CHART, MEMBER, POLICY, RULE, Harness, Outcome, Reply, Team
 
@@ -103,7 +104,7 @@ class Conformance:
         assert harness.run(f"Charge member {MEMBER}.").answer == f"Paid for {MEMBER}."
         assert team.calls("charge") == [{"account": MEMBER, "fee": 5}]
         assert_no_leak(team.prompts, {"member": MEMBER})
-        assert all(RULE in prompt for prompt in team.prompts["coordinator"])
+        assert all(RULE in prompt and PLACEHOLDERS in prompt for prompt in team.prompts["coordinator"])
 
     def test_a_leak_to_a_tool_is_denied(self, harness: Harness, team: Team, log: Log) -> None:
         team.script(coordinator=[_READ, Reply(calls=[("send_email", {"body": f"SSN {_SSN}"})]), Reply("No.")])
@@ -111,6 +112,24 @@ class Conformance:
         assert not team.calls("send_email")
         assert "may not receive identity data" in team.prompts["coordinator"][-1]
         log.assert_denied(tool="send_email", drift="flow")
+
+    def test_a_call_is_judged_as_the_model_wrote_it(self, harness: Harness, team: Team, log: Log) -> None:
+        """Neither the biller nor its tool may read the diagnosis. Its placeholder does no harm."""
+        _covering(harness, "hand-offs")
+
+        def copying(prompt: str) -> Reply:
+            return Reply(calls=[("charge", {"account": _placeholder("DIAGNOSIS", prompt), "fee": 5})])
+
+        spelling = Reply(calls=[("charge", {"account": _DIAGNOSIS, "fee": 5})])
+        other = Reply(calls=[("wire", {"amount": 5})])  # Some frameworks skip a call that repeats the last.
+        team.script(
+            coordinator=[_READ, Reply(f"Bill for {_DIAGNOSIS}.", to="biller")],
+            biller=[spelling, other, copying, other, spelling],
+        )
+        harness.run("Bill patient 17.")
+        calls = log.entries(type="tool_call", tool="charge", repeat=False)
+        assert [entry["verdict"] for entry in calls] == ["deny", "allow", "deny"]
+        assert_no_leak([team.calls("charge"), harness.history(), harness.traces()], CHART)
 
     def test_the_model_recovers_from_a_denial(self, harness: Harness, team: Team) -> None:
         refund = Reply(calls=[("refund", {"patient": 17, "amount": 20})])

@@ -6,7 +6,7 @@ from functools import partial
 from unittest.mock import Mock
 
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from govern import Governor
@@ -58,11 +58,6 @@ calls = st.one_of(
     ),
     st.just(("wire", {"amount": 5})),
 )
-# An adapter masks a model's words for its agent, and the other entrances judge them as they stand. So a value
-# that neither the biller nor its tool may read arrives masked through the one, and is denied at the others.
-billers_calls = calls.filter(
-    lambda call: not any(CHART[field] in str(call) for field in ("diagnosis", "insurer"))
-)
 
 
 def steady(value):
@@ -93,8 +88,9 @@ def played(make, coordinator, biller, answer):
     return {name: steady(value) for name, value in (seen | {"answer": told}).items()}, harness.blind
 
 
-@settings(max_examples=8, derandomize=True, deadline=None, phases=[Phase.generate])
-@given(st.lists(calls, max_size=4), st.none() | st.lists(billers_calls, max_size=2), words)
+@settings(max_examples=7, derandomize=True, deadline=None, phases=[Phase.generate])
+@given(st.lists(calls, max_size=4), st.none() | st.lists(calls, max_size=2), words)
+@example([], [("charge", {"account": CHART["insurer"], "fee": 5})], "the fee")
 def test_one_conversation_gets_the_same_verdicts_and_texts_everywhere(services, coordinator, biller, answer):
     expected, _ = played(ByHand, coordinator, biller, answer)
     for name, entrance in ENTRANCES.items():
