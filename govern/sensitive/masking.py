@@ -26,7 +26,7 @@ from govern.sensitive.vault import SHORT, Vault
 # How much of a value has to stand at the end of a text to count. A field is seldom cut off, and is often
 # one ordinary word, so it takes more.
 _CUT_IN_TEXT, _CUT_IN_FIELD = 8, 12
-_KEPT = 512  # How many detected values a vault remembers the meaning of.
+_KEPT = 512  # How many texts are remembered.
 _AROUND = 32  # How much text beside a placeholder can make its value part of another word.
 _COLUMN = 256  # From this many values on, a cell that is one of them is not searched for others.
 _AFTER_QUOTED_KEY = re.compile(r"""(\\*["']) ?: ?(\1)?\Z""")
@@ -89,6 +89,9 @@ class Masker:
         self.vault = vault
         self._detected: dict[tuple[str, str], list[Hit]] = {}
         self._own: OwnText | None = None
+        # Rows repeat their cells, and runs their prompts: the texts in which that vault found nothing.
+        self._searched = vault
+        self._untouched: set[tuple[str, Path | None]] = set()
 
     @classmethod
     def of(cls, secrets: Iterable[Secret]) -> Self:
@@ -108,6 +111,7 @@ class Masker:
     def learn(self, policy: Policy, detections: Detections, public: Container[str]) -> list[Secret]:
         """Take in what was detected. Another spelling of a known value is that value, not a new one."""
         fresh: dict[tuple[str, str], Secret] = {}
+        self._untouched.clear()
         for place, found in detections.items():
             hits = self._detected[place] = []
             for start, end, entity, value in found:
@@ -292,7 +296,9 @@ class Masker:
         """`columns` name the cells of content that is bare rows."""
         delivery, has_columns = Delivery(), len(self.vault) >= _COLUMN
         is_clean, detected = self.vault.is_clean, {text for text, _ in self._detected}
-        untouched: set[tuple[str, Path | None]] = set()  # Rows repeat many of their cells.
+        if self._searched is not self.vault or len(self._untouched) > _KEPT:
+            self._searched, self._untouched = self.vault, set()
+        untouched = set() if columns else self._untouched
 
         def visit(scalar: Json, path: Path | None) -> Json:
             text = scalar if type(scalar) is str else spelled(scalar)
