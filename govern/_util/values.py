@@ -163,6 +163,19 @@ def leaves(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
         yield path, value
 
 
+def keys_and_leaves(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
+    """Each key and scalar, with the keys above it. Records are also keyed by ids and addresses."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield path, key
+            yield from keys_and_leaves(item, (*path, key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from keys_and_leaves(item, path)
+    elif value is not None:
+        yield path, value
+
+
 def lookup(value: Json, name: str) -> Json:
     """What a dotted name reaches, or None. Through a list it reaches into every item."""
     if type(value) is dict and "." not in name:

@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import cache, cached_property
 from typing import Generic, TypeVar
 
-from govern._util.values import Json, Path, spelled
+from govern._util.values import Json, Path, keys_and_leaves, spelled
 from govern.sensitive.dates import readings
 from govern.sensitive.folding import MARKS, UNSPACED, fold
 from govern.sensitive.words import ENDING, PREFIX, stem
@@ -52,19 +52,12 @@ def _phrase(words: list[str]) -> str:
     return f"{_GAP}{_GAP.join(words)}{_GAP}"
 
 
-def texts(value: Json, path: Path = ()) -> Iterator[tuple[Path, str]]:
+def texts(value: Json) -> Iterator[tuple[Path, str]]:
     """Each scalar and key as text, with the keys above it; an amount also as its plain number."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield path, key
-            yield from texts(item, (*path, key))
-    elif isinstance(value, list):
-        for item in value:
-            yield from texts(item, path)
-    elif value is not None:
-        yield path, (text := spelled(value))
+    for path, leaf in keys_and_leaves(value):
+        yield path, (text := spelled(leaf))
         if text.isalnum():  # Most are one word or number, and the pattern is slow.
-            return
+            continue
         for sign, grouped, point, comma in _AMOUNT.findall(text):
             digits = re.sub("[,']", "", point) or re.sub(r"[^\d,]", "", grouped or comma).replace(",", ".")
             yield path, f"{Decimal(sign + digits).normalize():f}"
