@@ -6,7 +6,7 @@ cache, until the run learns a value that stands in it. Only what a provider sign
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from weakref import WeakKeyDictionary
 
@@ -21,8 +21,6 @@ from govern.engine.queries import Context, Query
 from govern.events import ModelRequest, ModelResponse
 from govern.sensitive.descriptions import text_of
 from govern.sensitive.forms import Secret
-from govern.sensitive.masking import Masker
-from govern.sensitive.vault import Vault
 from govern.wire.items import UNKNOWN_MODEL
 from govern.wire.shapes import Object
 
@@ -159,9 +157,7 @@ class Renderings:
         if not (learned and dialogue.sent):
             return
         # One search for the new values alone clears most histories.
-        if replace(view, masker=Masker(Vault(b"").learning(learned))).withholds(
-            "\n\n".join(["history", *dialogue.sent.values()])
-        ):
+        if view.knowing_only(learned).withholds("\n\n".join(["history", *dialogue.sent.values()])):
             dialogue.stale.update(text for text, sent in dialogue.sent.items() if view.withholds(sent))
             for masked in dialogue.masked.values():
                 masked.items, masked.tools = {}, None

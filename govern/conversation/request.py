@@ -197,13 +197,17 @@ class ModelInput:
         return restored if canonical(fitting) == canonical(value) else as_text(fitting)
 
     @cached_property
+    def is_personal(self) -> bool:
+        """Whether the answer is for the user, who may read less of some labels than the agent."""
+        return bool(self.state.policy.personal) and self.listener() == USER
+
+    @cached_property
     def may_refuse_words(self) -> bool:
+        """Whether no text may go out before it is judged. A stream is masked only for the agent."""
         with self.journal.lock:
-            policy = self.state.policy
-            # A stream is masked for the agent, who may read more of these labels than the user.
-            is_personal = policy.personal and self.listener() == USER
-            return policy.enforced and bool(
-                is_personal or self.state.message_rules(self._agent, self.clock())
+            state = self.state
+            return state.policy.enforced and bool(
+                self.is_personal or state.message_rules(self._agent, self.clock())
             )
 
     @property

@@ -14,6 +14,7 @@ from govern.conversation.tools import ToolCall
 from govern.core.views import View
 from govern.decisions import Decision
 from govern.errors import InputError
+from govern.events import USER
 from govern.wire.codec import NOTICE, Ruling
 from govern.wire.refusals import refusal_text
 from govern.wire.schemas import typed
@@ -111,7 +112,10 @@ class ModelOutput:
         texts: dict[str, str] = {}
         rewritten(value, lambda text: texts.setdefault(text, text), attachments=True)
         if new := [text for text in texts if f"data {text}" not in self._texts]:
-            given = self._driver.require(self._event("") | {"data": new}).content
+            event = self._event("") | {"data": new}
+            if self._request.is_personal:
+                event |= {"addressee": USER, "aside": True}
+            given = self._driver.require(event).content
             self._texts |= {f"data {text}": masked for text, masked in zip(new, given, strict=True)}
         return rewritten(value, lambda text: self._texts[f"data {text}"], attachments=True)
 

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import process_time, sleep
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -14,6 +15,7 @@ from starlette.types import ASGIApp
 from govern.errors import InputError
 
 _SHUTDOWN_SECONDS, _SWITCH_SECONDS = 30, 0.0002
+_NEVER = 2**31 - 1
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -53,10 +55,26 @@ def run_until_signalled(app: ASGIApp, listener: socket.socket) -> None:
         signal.signal(number, lambda *_: None)  # Uvicorn raises the signal again once it has shut down.
     # The collector need not walk the imported modules again, nor wake every few requests.
     gc.freeze()
-    gc.set_threshold(10_000, 3, 3)
+    gc.set_threshold(5000, 2, _NEVER)
+    threading.Thread(target=_collect_rarely, name="govern-collector", daemon=True).start()
     # Each read or write hands the interpreter to a busy worker, which would then keep it for 5 ms.
     sys.setswitchinterval(_SWITCH_SECONDS)
     server_for(app).run([listener])
+
+
+def _collect_rarely() -> None:
+    """Make the collector's full passes, each of which walks every run in memory while all requests wait.
+
+    Python makes one whenever memory has grown by a quarter. Under load, this waits until it has doubled.
+    """
+    kept = sys.getallocatedblocks()
+    while True:
+        began = process_time()
+        sleep(1)
+        is_idle = process_time() - began < 0.05
+        if sys.getallocatedblocks() > kept * (1.25 if is_idle else 2):
+            gc.collect()
+            kept = sys.getallocatedblocks()
 
 
 @contextmanager

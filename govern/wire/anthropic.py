@@ -71,7 +71,7 @@ def _added_tools(item: Object) -> list[Json]:
 def _thought(block: Json) -> str | None:
     """The text of a block that has to go back as it is."""
     key = _SIGNED.get(as_text(first(block, "type")))
-    return as_text(block.get(key)) if key and (key == "thinking" or block.get("signature")) else None
+    return as_text(block.get(key)) if key and block.get("signature") else None
 
 
 class Messages(Codec):

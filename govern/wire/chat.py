@@ -257,7 +257,7 @@ class ChatRelay(Relay):
     def read(self, event: Object) -> Iterator[Object]:
         choice = _only_choice(event)
         self.assembly.add(event)
-        event |= {key: self.masked(event[key]) for key in _NOTES if event.get(key)}
+        self._mask_notes(event)
         if not choice:
             if not event.get("usage"):
                 yield event
@@ -267,7 +267,7 @@ class ChatRelay(Relay):
         fragments, reason = delta.pop("tool_calls", None), choice.get("finish_reason")
         if self.finished and (fragments or any(map(delta.get, _TEXTS))):
             raise broken("goes on after its end")
-        delta |= {key: self.masked(delta[key]) for key in _NOTES if delta.get(key)}
+        self._mask_notes(delta)
         # Only the whole answer shows whether these may go out as they are.
         delta.pop("reasoning_details", None)
         if choice.get("logprobs"):
@@ -285,6 +285,13 @@ class ChatRelay(Relay):
             yield (
                 event | {"choices": [choice | {"finish_reason": None}]} | ({"usage": None} if reason else {})
             )
+
+    def _mask_notes(self, holder: Object) -> None:
+        for key in holder.keys() & _NOTES:
+            if self.screening.whole:
+                del holder[key]
+            elif holder[key]:
+                holder[key] = self.masked(holder[key])
 
     def merged(self, streamed: Object | None, answer: Object, *, is_same: bool) -> Object:
         message = answer["choices"][0]["message"]
@@ -304,8 +311,8 @@ class ChatRelay(Relay):
         for key, pieces in self._released.items():
             if rest := (message.get(key) or "")[sum(map(len, pieces)) :]:
                 deltas.append({key: rest})
-        if details := message.get("reasoning_details"):
-            deltas.append({"reasoning_details": details})
+        notes = _NOTES if self.screening.whole else ()
+        deltas += [{key: message[key]} for key in ("reasoning_details", *notes) if message.get(key)]
         deltas += [
             {"tool_calls": [{"index": at, **call}]} for at, call in enumerate(message.get("tool_calls", []))
         ]
@@ -314,6 +321,7 @@ class ChatRelay(Relay):
         choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
         choices.append(last | {"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]})
         events = [chunk | {"choices": [each]} for each in choices]
+        events[-1] |= {key: merged[key] for key in notes if merged.get(key)}
         if usage and self._wants_usage:
             events.append(chunk | {"choices": [], "usage": usage})
         elif self._last.get("usage"):  # Some servers send it unasked.

@@ -546,3 +546,30 @@ def test_a_gemini_client_that_drops_ids_keeps_its_run_and_its_evidence(proxy, ho
     assert results == {first: {"pin": "731"}, second: {"found": False}, bill: {"paid": True}}
     assert "Use 731" in json.dumps(history)
     assert "731" not in provider.seen
+
+
+@both_ways
+def test_what_is_shown_beside_an_answer_holds_only_what_its_user_may_read(serve, hosted, provider, stream):
+    label = {"fields": ["diagnosis"], "subject": "member", "readers": ["desk", "user:self"]}
+    rule = {"id": "sure", "text": "Promise nothing.", "says": "guarantee", "never": True}
+    upstream = Upstream(hosted[1])
+    sidecar = serve({"data": {"health": label}, "constraints": [rule]}, openai=upstream, anthropic=upstream)
+    client = Client(sidecar, provider)
+    client.http = sidecar.client()
+    client.http.headers["x-govern-user"] = "m-1"
+    rows = [{"member": "m-1", "diagnosis": "Sarcoidosis"}, {"member": "m-2", "diagnosis": "Psoriasis"}]
+    asked, both = [{"role": "user", "content": json.dumps(rows)}], "Sarcoidosis, Psoriasis: no guarantee."
+    answers = [
+        ("chat", said(reasoning_content=both, content="No.")),
+        ("chat", said(content="No.", annotations=[{"title": both}])),
+        (
+            "responses",
+            {"output": [{"type": "reasoning", "summary": [{"type": "summary_text", "text": both}]}]},
+        ),
+        ("messages", {"content": [{"type": "text", "text": "See.", "citations": [{"cited_text": both}]}]}),
+        ("messages", {"content": [{"type": "thinking", "thinking": both, "signature": ""}]}),
+    ]
+    for api, answer in answers:
+        history = {"input" if api == "responses" else "messages": asked}
+        text = client.post(api, answer, stream=stream, **history).text
+        assert ("Sarcoidosis" in text, "Psoriasis" in text) == (True, False), (answer, text)
