@@ -155,9 +155,6 @@ class Backend(ABC):
         Without `sealed`, their sealed parts may be left out.
         """
 
-    def clear_log(self, after: int) -> list[Row]:
-        return self.log(after, sealed=False)
-
     @abstractmethod
     def size(self) -> int:
         """The length of the log, with every entry that was stored before this call."""

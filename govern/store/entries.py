@@ -182,10 +182,6 @@ def _adapter(kind: str) -> TypeAdapter[Any]:
     return TypeAdapter(_CHANGES[kind])
 
 
-def last_of(backend: Backend, run: str) -> Row | None:
-    return backend.last(run)
-
-
 def signed_row(body: dict[str, Json], keys: Keys) -> Row:
     """An entry of a run that has no key any more. A signature stands in place of its sealed part."""
     return make_row(body, clear := canonical(body), keys.sign("entry", clear))

@@ -100,7 +100,7 @@ class _RunReader:
         if key not in self._hidden:  # Names, ids and small records come again and again.
             if len(self._hidden) >= _VALUES_KEPT:
                 self._hidden.clear()
-            self._hidden[key] = value if key is value and is_made_up(value) else self.masker.hide(value)
+            self._hidden[key] = value if type(key) is str and is_made_up(key) else self.masker.hide(value)
         return self._hidden[key]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from govern.store.backend import PAGE_ROWS, Append, Conflict, News, Row
+from govern.store.backend import PAGE_ROWS, Append, Conflict, Diverged, News, Row
 from govern.store.sqlite import SqliteBackend
 
 
@@ -32,7 +32,7 @@ class MemoryBackend(SqliteBackend):
         row = change.row
         with self._lock:
             if row.seq != len(rows := self._runs.setdefault(row.run, [])) + 1:
-                raise Conflict
+                raise Conflict if row.seq <= len(rows) else Diverged
             rows.append(row)
             self._log.append(row)
 

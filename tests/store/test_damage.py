@@ -240,3 +240,24 @@ def test_a_damaged_run_keeps_nobody_else_from_their_approvals(team, location, sq
     assert "two w" in govern("approvals", "--store", location)[1]
     assert govern("approve", "two", "w", "--by", "kim", "--store", location)[0] == 0
     assert team.call("wire").admitted
+
+
+def test_many_runs_are_signed_in_small_batches_that_leave_nothing_out(location, monkeypatch):
+    monkeypatch.setattr("govern.store.checkpoints._KEYS_AT_ONCE", 3)
+    monkeypatch.setattr("govern.store.store._CHECKPOINT_SECONDS", 3600)
+    team, sizes = Team(POLICY, location), []
+    for run in map(str, range(10)):
+        team.begin(run)
+    held = team.call("wire")
+    team.store.clear_waiting("9", 2)
+    put_settings = team.store.backend.put_settings
+
+    def put(settings):
+        sizes.append(json.loads(settings["checkpoint"])["size"])
+        put_settings(settings)
+
+    monkeypatch.setattr(team.store.backend, "put_settings", put)
+    team.store.sign()
+    assert (held.verdict, sizes) == ("escalate", [3, 6, 9, 12])
+    assert [team.store.signed.last_entry(str(run)).seq for run in range(10)] == [1] * 9 + [2]
+    assert team.store.signed.waiting() == {}

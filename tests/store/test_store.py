@@ -1,3 +1,4 @@
+import json
 import shutil
 import sqlite3
 import stat
@@ -6,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from govern import Governor, InputError, StoreError
+from govern._util.numbers import read_decimal
 from govern.store import entries
 from tests.core.support import Team, on_disk, rule, verdicts
 from tests.store.support import ONCE
@@ -234,3 +236,19 @@ def test_a_store_that_was_copied_while_in_use_resumes(folder, tmp_path):
     team.call("pay")
     copy = Team(ONCE, shutil.copytree(folder, tmp_path / "copy"), start=None)
     assert copy.call("pay").constraints == ["rule"]
+
+
+def test_a_store_in_memory_takes_back_an_entry_with_its_transaction():
+    team = Team(ONCE)
+    backend = team.store.backend
+    with pytest.raises(KeyboardInterrupt), backend.locked("one"):  # noqa: PT012
+        assert team.call("pay").admitted
+        raise KeyboardInterrupt
+    assert (backend.size(), backend.last("one").seq, backend.entries("one", 1)) == (1, 1, [])
+    assert verdicts(team.call("pay"), team.call("pay")) == "allow deny"
+
+
+@pytest.mark.parametrize("text", ["12.50", "0.00001", "1e300", "18446744073709551617", '"\\ud800"', "0.1"])
+def test_what_is_sealed_reads_back_with_all_its_digits(text):
+    [value], exact = entries.parse(f"[{text}]".encode()), json.loads(text, parse_float=read_decimal)
+    assert (type(value), repr(value)) == (type(exact), repr(exact))
