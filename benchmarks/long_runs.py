@@ -1,6 +1,6 @@
 """What a big result, a long log or a long run costs: `uv run python -m benchmarks.long_runs`.
 
-Each figure is CPU time on SQLite, beside its baseline from the same run. A short one is the least of three.
+Each figure is CPU time on SQLite, beside its baseline from the same run.
 """
 
 import argparse
@@ -9,14 +9,16 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from time import process_time
+from statistics import median
+from time import thread_time
 from typing import Any, NamedTuple
 
 from benchmarks.postgres import POLICY, RUN_EVENTS, WORDS, events
 from govern import Governor
 
+MEMORY, READS = {"agent": "lead", "key": "patients"}, 100
 REOPEN = """
 import sys, time
 from benchmarks.long_runs import POLICY, Governor, turn
@@ -36,11 +38,9 @@ def turn(number: int) -> Iterator[dict[str, Any]]:
     yield {"type": "message", "agent": "lead", "to": "user", "text": WORDS}
 
 
-def least(work: Callable[[], float]) -> float:
-    return min(work() for _ in range(3))
-
-
 class Cost(NamedTuple):
+    """Seconds."""
+
     wall: float
     cpu: float
 
@@ -76,7 +76,10 @@ def exporting(folder: Path, entries: int, earlier: str | None) -> None:
 
 
 def reopening(folder: Path, turns: int) -> tuple[float, float, float]:
-    """Until a new process has its first decision: from the `Governor` on, in all, and with no snapshot."""
+    """Until a new process has its first decision: from the `Governor` on, in all, and with no snapshot.
+
+    The first two are the least of three.
+    """
     with Governor(POLICY, store := folder / f"reopen{turns}") as gov:
         run = gov.run(id="long", agent="lead")
         assert all(run.admit(event).admitted for number in range(turns) for event in turn(number))
@@ -92,20 +95,29 @@ def reopening(folder: Path, turns: int) -> tuple[float, float, float]:
     return own, whole, reopen()[0]
 
 
-def reading(folder: Path, writes: int) -> float:
-    """A text that the memory has reworded, under a key whose every write held another protected value."""
-    with Governor(POLICY, folder / f"memory{writes}") as gov:
-        run, memory = gov.run(id="writer", agent="lead"), {"agent": "lead", "key": "patients"}
-        for number in range(writes):
-            stored = run.admit({"type": "memory_write", "data": [*turn(number)][1]["result"], **memory})
-        text = f"We saw {stored.content['patient']}."
+def written(gov: Governor, writes: int) -> list[str]:
+    """Write to one key, each time with another protected value. Gives their placeholders."""
+    run = gov.run(id="writer", agent="lead")
+    records = ([*turn(number)][1]["result"] for number in range(writes))
+    stored = [run.admit({"type": "memory_write", "data": record, **MEMORY}).content for record in records]
+    gov.close()  # This signs the log, so that each read has an index to look in.
+    return [record["patient"] for record in stored]
 
-        def read() -> float:
-            reader, began = gov.run(agent="lead"), process_time()
-            assert "Ada Wren" in reader.admit({"type": "memory_read", "text": text, **memory}).content
-            return process_time() - began
 
-        return least(read)
+def reading(folder: Path, *writes: int) -> list[float]:
+    """A new run's read of a text that the memory has reworded: the median, with the stores in turns."""
+    stores = [Governor(POLICY, folder / f"memory{count}") for count in writes]
+    placeholders = [written(gov, count) for gov, count in zip(stores, writes, strict=True)]
+    seconds: list[list[float]] = [[] for _ in stores]
+    for number in range(READS):
+        for gov, known, taken in zip(stores, placeholders, seconds, strict=True):
+            event = {"type": "memory_read", "text": f"We saw {known[number % len(known)]}.", **MEMORY}
+            reader, began = gov.run(agent="lead"), thread_time()
+            assert "Ada Wren" in reader.admit(event).content
+            taken.append(thread_time() - began)
+    for gov in stores:
+        gov.close()
+    return list(map(median, seconds))
 
 
 def big_result(rows: int) -> None:
@@ -144,7 +156,7 @@ def main() -> None:
             for way, long, short in zip(ways, *times, strict=True):
                 print(f"| Reopening {large:,} turns, {way} | {long:.2f} s | {small:,} turns: {short:.2f} s |")
         if "memory" in options.rows:
-            long, short = (1000 * reading(Path(scratch), writes) for writes in (large, small))
+            long, short = (1000 * each for each in reading(Path(scratch), large, small))
             print(
                 f"| A memory read after {large:,} writes | {long:.1f} ms | {small:,} writes: {short:.1f} ms |"
             )
