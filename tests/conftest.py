@@ -66,5 +66,12 @@ def postgres(_postgres_server, tmp_path, monkeypatch):
     _postgres_server.drop_databases()
 
 
-def pytest_collection_finish():
-    gc.freeze()  # The frameworks leave millions of objects, which each full collection would walk again.
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection():
+    """The frameworks leave millions of objects, which each full collection would walk again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -7,6 +7,8 @@ file is saved as that file. A `text` block after an example is what that example
 import re
 import subprocess
 import sys
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,8 @@ from govern import Governor
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$(?:\s*^```text\n(.*?)^```$)?", re.M | re.S)
+FILE_NAME = re.compile(r"# ([\w.]+\.\w+)\n")
+BORDER = "<the next block>"
 # These build or test the checkout itself; `.ci/run` and `test_recorded.py` run them.
 FOR_THE_CHECKOUT = ("uv ", "pip ")
 
@@ -34,29 +38,45 @@ def steady(text):
     return re.sub(r"\d{4}-\d\d-\d\dT[\d:.]+Z|g-[0-9a-f]{20}", "…", text).split()
 
 
+def examples(page):
+    """Each block as its kind, its code and what it prints. Saving a file is a kind, too."""
+    for language, code, shown in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if language == "yaml" or FILE_NAME.match(code):
+            yield "policy" if language == "yaml" else "file", code, shown
+        elif language == "python" or (language == "sh" and not code.startswith(FOR_THE_CHECKOUT)):
+            yield language, code, shown
+
+
+def save(kind, code):
+    named = FILE_NAME.match(code)
+    (file := Path(named[1] if named else "example.yaml")).write_text(code, encoding="utf-8")
+    if kind == "policy" and not file.name.endswith(".test.yaml"):
+        Governor(file, ":memory:")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_examples_run(page, tmp_path, installed, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    program, printed = "", ""
-    for language, code, shown in BLOCK.findall(page.read_text(encoding="utf-8")):
-        named = re.match(r"# ([\w.]+\.\w+)\n", code)
-        if named or language == "yaml":
-            (file := Path(named[1] if named else "example.yaml")).write_text(code, encoding="utf-8")
-            if language == "yaml" and not file.name.endswith(".test.yaml"):
-                Governor(file, ":memory:")
-            continue
-        if language == "python":  # Each goes on from those before it.
-            command = [sys.executable, "-c", program := program + code]
-        elif language == "sh" and not code.startswith(FOR_THE_CHECKOUT):
-            command = ["bash", "-euo", "pipefail", "-c", code]
-        else:
-            continue
+    def output(*command):
         done = subprocess.run(command, env=installed, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, code + done.stderr
-        new = done.stdout
-        if language == "python":
-            new, printed = "".join(new.splitlines(True)[printed.count("\n") :]), new
-        assert not shown or steady(new) == steady(shown), code
+        assert done.returncode == 0, command[-1] + done.stderr
+        return done.stdout
+
+    monkeypatch.chdir(tmp_path)
+    program = []
+    for kind, group in groupby(examples(page), itemgetter(0)):
+        _, codes, texts = zip(*group, strict=True)
+        if kind == "python":  # Each goes on from those before it, and neighbours share a process.
+            program += codes
+            whole = output(sys.executable, "-c", f"print({BORDER!r})\n".join(program))
+            printed = whole.split(BORDER)[-len(codes) :]
+        elif kind == "sh":
+            printed = [output("bash", "-euo", "pipefail", "-c", code) for code in codes]
+        else:
+            for code in codes:
+                save(kind, code)
+            continue
+        for code, new, shown in zip(codes, printed, texts, strict=True):
+            assert not shown or steady(new) == steady(shown), code
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
