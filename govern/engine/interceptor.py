@@ -115,16 +115,6 @@ class Interceptor(Engine):
                 self._recent.popitem(last=False)
             return journal
 
-    def is_at_hand(self, journal: Journal) -> bool:
-        """Whether a small event of a run would be decided at once. The caller holds the run's lock.
-
-        It would not if the store is not ready for it, or if a model detects.
-        """
-        try:
-            return journal.is_at_hand() and journal.state().policy.file.entity_model is None
-        except StoreError:
-            return False
-
     def release(self, run: str) -> None:
         with self._lock:
             self._recent.pop(run, None)
