@@ -1,14 +1,19 @@
 """Where ADK's messages and events hold content, and how to put changed content back."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from copy import deepcopy
+from typing import Any, TypeVar
 
 from google.adk.events import Event
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic import BaseModel
 
+from govern import Actor
+
 from ..kit.texts import Change, Walker, in_file
+
+T = TypeVar("T")
 
 CONFIRMATION, CREDENTIAL = "adk_request_confirmation", "adk_request_credential"
 
@@ -63,25 +68,33 @@ def _is_checked_elsewhere(node: BaseModel) -> bool:
     return isinstance(node, types.FunctionResponse) and node.name == CREDENTIAL
 
 
-def mask_response(response: LlmResponse, mask: Change) -> None:
+def mask_response(response: LlmResponse, actor: Actor) -> None:
     """In place: a plugin that returns a copy keeps the plugins after it from running."""
     if response.content:
-        response.content = CONTENTS.rewritten(response.content, mask)
-    _mask_fields(response, _BESIDE_CONTENT, mask)
+        response.content = CONTENTS.masked(response.content, actor)
+    _mask_fields(response, _BESIDE_CONTENT, actor)
     if response.logprobs_result:  # Token by token, no value can be recognised.
         response.logprobs_result = None
 
 
-def mask_event(event: Event, mask: Change) -> None:
-    mask_response(event, mask)
-    _mask_fields(event, ["output"], mask)
-    _mask_fields(event.actions, _ACTIONS, mask)
+def mask_event(event: Event, actor: Actor) -> None:
+    mask_response(event, actor)
+    _mask_fields(event, ["output"], actor)
+    _mask_fields(event.actions, _ACTIONS, actor)
 
 
-def _mask_fields(owner: BaseModel, names: Iterable[str], mask: Change) -> None:
+def _mask_fields(owner: BaseModel, names: Iterable[str], actor: Actor) -> None:
     for name in names:
         if value := getattr(owner, name):
-            setattr(owner, name, mask(value))
+            setattr(owner, name, actor.mask(value))
+
+
+def unsigned(entry: T) -> T:
+    """A copy of an event or a memory whose thinking can be masked, for where no provider checks it."""
+    entry = deepcopy(entry)
+    for part in parts_of(vars(entry)["content"]):
+        part.thought_signature = None
+    return entry
 
 
 def parts_of(content: types.Content | None) -> Iterator[types.Part]:

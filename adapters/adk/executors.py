@@ -42,9 +42,8 @@ class GovernedExecutor(BaseCodeExecutor):
             return {"stdout": result.stdout, "stderr": result.stderr}
 
         try:
-            kept = completed(
-                run_tool(SYNC, execute, running.actor.call("code_execution", {"code": given.code}))
-            )
+            use = running.actor.call("code_execution", {"code": given.code})
+            kept = completed(run_tool(SYNC, execute, use))
         except FOR_MODEL as error:
             return CodeExecutionResult(stderr=error_text(error))
         return replace(result, **kept)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from typing import Any, TypeVar
 
@@ -11,9 +12,10 @@ from google.adk.memory.base_memory_service import SearchMemoryResponse
 from google.adk.memory.memory_entry import MemoryEntry
 from google.adk.sessions import Session
 
-from govern import Refused
+from govern import Actor, Refused
 
-from .contents import CONTENTS, parts_of
+from ..kit.texts import Change
+from .contents import CONTENTS, unsigned
 from .turns import SessionTurn
 
 Entry = TypeVar("Entry", Event, MemoryEntry)
@@ -62,26 +64,20 @@ class GovernedMemory(BaseMemoryService):
 
     async def _written(self, app_name: str, user_id: str, entries: Sequence[Entry]) -> list[Entry]:
         actor, key = self.turn.current().actor, memory_key(app_name, user_id)
-
-        def write(entry: Entry) -> Entry:
-            entry = entry.model_copy(deep=True)
-            for part in parts_of(entry.content):
-                part.thought_signature = None  # No provider checks it there.
-            entry.content = CONTENTS.rewritten(
-                entry.content, lambda held: [actor.write(key, v) for v in held]
-            )
-            entry.custom_metadata = actor.mask(entry.custom_metadata)
-            return entry
-
-        return await self.turn.gov.offload(lambda: list(map(write, entries)))
+        write = partial(actor.write, key)
+        return await self.turn.gov.offload(
+            lambda: [_each(unsigned(entry), actor, write) for entry in entries]
+        )
 
     def _read(self, key: str, entries: Sequence[MemoryEntry]) -> list[MemoryEntry]:
         actor, readable = self.turn.current().actor, []
         for entry in entries:
             with suppress(Refused):  # A revoked or expired entry is left out.
-                content = CONTENTS.rewritten(
-                    entry.content, lambda held: [actor.mask(actor.read(key, v)) for v in held]
-                )
-                metadata = actor.mask(entry.custom_metadata)
-                readable.append(entry.model_copy(update={"content": content, "custom_metadata": metadata}))
+                readable.append(_each(entry, actor, lambda value: actor.mask(actor.read(key, value))))
         return readable
+
+
+def _each(entry: Entry, actor: Actor, step: Change) -> Entry:
+    """A copy in which each text has passed a step by itself, and the metadata is masked."""
+    content = CONTENTS.rewritten(entry.content, lambda texts: list(map(step, texts)))
+    return entry.model_copy(update={"content": content, "custom_metadata": actor.mask(entry.custom_metadata)})

@@ -1,7 +1,6 @@
 """What goes to a model, and what comes back."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from google.adk.agents.context import Context
@@ -12,7 +11,7 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
 from ..kit.models import offer
-from .contents import CONTENTS, mask_event, mask_response, parts_of, tokens, words
+from .contents import CONTENTS, mask_event, mask_response, parts_of, tokens, unsigned, words
 from .turns import AgentRun, SessionTurn, find_turn
 
 
@@ -26,15 +25,14 @@ async def ask_model(callback_context: Context, llm_request: LlmRequest) -> None:
 
 def _ask(running: AgentRun, request: LlmRequest, state: dict[str, Any]) -> None:
     actor, config = running.actor, request.config
-    running.model = request.model or "unknown"
-    offer(actor, running.model, _hosted(request))
+    model = running.model = request.model or "unknown"
+    offer(actor, model, _hosted(request))
     given: Any = config.system_instruction
     system = given if isinstance(given, types.Content) else types.UserContent(given or "")
     briefing: types.Content = types.UserContent(actor.briefing())
-    render = partial(actor.ask, running.model)
     if quoted := _quoted(state, [system, *request.contents]):
-        render(quoted)
-    system, briefing, *request.contents = CONTENTS.rewritten([system, briefing, *request.contents], render)
+        actor.ask(model, quoted)
+    system, briefing, *request.contents = CONTENTS.asked([system, briefing, *request.contents], actor, model)
     parts = [part for each in (system, briefing) for part in parts_of(each) if part.text != ""]
     if isinstance(given, str | None):
         config.system_instruction = "\n\n".join(part.text or "" for part in parts) or None
@@ -67,9 +65,8 @@ def hear(turn: SessionTurn, running: AgentRun, response: LlmResponse) -> None:
         speak(turn, running, response)
         return
     running.speech.close()
-    heard = partial(running.actor.hear, running.model, tokens=tokens(response))
-    response.content = CONTENTS.rewritten(response.content, heard)
-    mask_response(response, running.actor.mask)
+    response.content = CONTENTS.heard(response.content, running.actor, running.model, tokens(response))
+    mask_response(response, running.actor)
     running.said = words(response.content) or running.said
 
 
@@ -79,7 +76,7 @@ def speak(turn: SessionTurn, running: AgentRun, piece: LlmResponse) -> None:
     if piece.finish_reason:
         text += running.speech.close()
     piece.content = None
-    mask_response(piece, running.actor.mask)
+    mask_response(piece, running.actor)
     if text:
         piece.content = types.Content(role="model", parts=[types.Part(text=text)])
 
@@ -88,7 +85,8 @@ class Summarizer(BaseEventsSummarizer):
     """ADK does not say which model a summarizer uses, so it gets placeholders only."""
 
     def __init__(self, turn: SessionTurn, inner: BaseEventsSummarizer) -> None:
-        self.turn, self.inner = turn, inner
+        self.turn = turn
+        self.inner: BaseEventsSummarizer = inner.inner if isinstance(inner, Summarizer) else inner
 
     async def maybe_summarize_events(self, *, events: list[Event]) -> Event | None:
         hidden = await self.turn.gov.offload(lambda: list(map(self._hidden, events)))
@@ -97,16 +95,12 @@ class Summarizer(BaseEventsSummarizer):
         return summary
 
     def _hidden(self, event: Event) -> Event:
-        event = event.model_copy(deep=True)
-        for part in parts_of(event.content):
-            part.thought_signature = None
-        mask_event(event, self.turn.speaker.actor.mask)
+        mask_event(event := unsigned(event), self.turn.speaker.actor)
         return event
 
     def _repair(self, summary: Event) -> None:
         if compaction := summary.actions.compaction:
             actor = self.turn.speaker.actor
             [text] = actor.hear("summarizer", [words(compaction.compacted_content)], tokens=tokens(summary))
-            compaction.compacted_content = types.Content(
-                role="model", parts=[types.Part(text=actor.compact(text))]
-            )
+            part = types.Part(text=actor.compact(text))
+            compaction.compacted_content = types.Content(role="model", parts=[part])

@@ -15,6 +15,7 @@ from google.genai import types
 
 from govern import Governor, InputError, Refused
 
+from ..kit.texts import joined
 from ..kit.tools import error_text
 from ..kit.turns import Narrow, Roster, UserSource
 from . import executors, models, sessions, tools
@@ -120,9 +121,7 @@ class GovernPlugin(BasePlugin):
     ) -> Any:
         if tool_context in tools.judged:
             return None
-        return await tools.FunctionCall(
-            turn_of(tool_context.session), tool, tool_args, tool_context
-        ).supplied(result)
+        return await tools.ToolStep(tool, tool_args, tool_context).supplied(result)
 
     async def on_event_callback(self, *, invocation_context: InvocationContext, event: Event) -> None:
         await self._gov.offload(_note, turn_of(invocation_context.session), event)
@@ -138,10 +137,7 @@ class GovernPlugin(BasePlugin):
         if context.memory_service:
             context.memory_service = GovernedMemory(turn, context.memory_service)
         if config := context.events_compaction_config:
-            inner = config.summarizer
-            if isinstance(inner, models.Summarizer):
-                inner = inner.inner
-            elif inner is None:
+            if (inner := config.summarizer) is None:
                 root = context.agent.root_agent if isinstance(context.agent, BaseAgent) else None
                 if not isinstance(root, LlmAgent):
                     raise InputError("give the compaction a summarizer: the root agent has no model")
@@ -158,15 +154,14 @@ class GovernPlugin(BasePlugin):
             for part in parts_of(message):
                 if (late := part.function_response) and late.name not in _OWN:
                     _take_late_result(turn, context, late)
-            message.parts = CONTENTS.rewritten(message.parts, turn.actor.mask)
+            message.parts = CONTENTS.masked(message.parts, turn.actor)
         return turn
 
 
 def _request(message: types.Content | None) -> object:
     """The user's own words. A tool's result may come in the same way, but must not ground a value."""
     own = [p for p in parts_of(message) if not p.function_response or p.function_response.name == _QUESTION]
-    held = CONTENTS.texts(own)
-    return "\n".join(map(str, held)) if all(isinstance(each, str) for each in held) else held
+    return joined(CONTENTS.texts(own))
 
 
 def _task(agent: BaseAgent, context: Context) -> object:
@@ -200,20 +195,17 @@ def _note(turn: SessionTurn, event: Event) -> None:
         return
     running.speech.close()
     # `mask` knows only the values that the run has seen. An agent that has handed on may ask no more.
-    if (
-        not running.heir
-    ):  # It may hold a graph's or a generator's output, or a result that a callback changed.
+    if not running.heir:
+        # It may hold a graph's or a generator's output, or a result that a callback changed.
         results = [each.response for each in event.get_function_responses() if each.name not in _OWN]
-        model = (
-            turn.model if running.model == "unknown" else running.model
-        )  # A made-up one holds up a tainted agent.
+        # A model that is made up would hold up a tainted agent.
+        model = turn.model if running.model == "unknown" else running.model
         turn.learn(running.actor, model, filter(None, [event.output, *results]))
-    mask_event(event, running.actor.mask)
+    mask_event(event, running.actor)
     if event.author != "user":
         running.said = words(event.content) or running.said
-    running.waits |= any(
-        call.id in (event.long_running_tool_ids or ()) for call in event.get_function_calls()
-    )
+    unfinished = event.long_running_tool_ids or ()
+    running.waits |= any(call.id in unfinished for call in event.get_function_calls())
     if (to := event.actions.transfer_to_agent) and to not in turn.heirs:  # A callback's or custom agent's.
         turn.transfer(running, to, event.actions.transfer_reason)
 

@@ -19,11 +19,13 @@ _SHARED = State.USER_PREFIX, State.APP_PREFIX
 
 def guard(service: BaseSessionService) -> None:
     """A runner yields the very event that it saves, and no callback runs between the two."""
-    if not isinstance(service.append_event, _Append):
-        service.append_event = _Append(service.append_event)  # type: ignore[method-assign]
+    if not isinstance(service.append_event, _GuardedAppend):
+        service.append_event = _GuardedAppend(service.append_event)  # type: ignore[method-assign]
 
 
-class _Append:
+class _GuardedAppend:
+    """Takes the place of a session service's `append_event`."""
+
     def __init__(self, append: Callable[..., Awaitable[Event]]) -> None:
         self._append = append
 
@@ -39,7 +41,7 @@ def _part_ways(turn: SessionTurn, session: Session, event: Event) -> Event:
     is_users = event.author == "user"
     actor = (turn.speaker if is_users else turn.agent_run(event.author, event.branch)).actor
     told = _told(actor, event) if turn.is_for_user and not is_users and words(event.content) else None
-    mask_event(event, actor.mask)  # Again: later plugins may have added to it, and telling teaches values.
+    mask_event(event, actor)  # Again: later plugins may have added to it, and telling teaches values.
     given = {key: value for key, value in event.actions.state_delta.items() if key not in _OURS}
     passing = {key: given.pop(key) for key in list(given) if key.startswith(State.TEMP_PREFIX)}
     event.actions.state_delta = actor.mask(given)

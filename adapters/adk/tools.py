@@ -21,7 +21,7 @@ from ..kit.modes import Mode, resolved
 from ..kit.tools import FOR_MODEL, ToolError, error_text, recorded, run_tool
 from ..kit.turns import holding
 from .contents import words
-from .turns import AgentToolCall, SessionTurn, called, calling, find_turn, is_called_by_parent
+from .turns import AgentToolCall, called, calling, find_turn, is_called_by_parent, turn_of
 
 _REJECTED = "This tool call is rejected."
 
@@ -29,20 +29,15 @@ _REJECTED = "This tool call is rejected."
 judged: WeakSet[Context] = WeakSet()
 
 
-class _Paused(Exception):
-    """The tool has asked for a confirmation or a credential, and ADK will run it again."""
-
-    def __init__(self, notice: Any) -> None:
-        super().__init__()
-        self.notice = notice
+class _AwaitsUser(Exception):
+    """Carries the notice of a tool that has asked for a confirmation or a credential, and will run again."""
 
 
 async def before_tool(tool: BaseTool, args: dict[str, Any], tool_context: Context) -> Any:
     """An agent's last callback before a tool. It runs the tool itself, so nothing changes a judged call,
     and no value or raw exception reaches ADK.
     """
-    turn = find_turn(tool_context.session)
-    return await FunctionCall(turn, tool, args, tool_context).response() if turn else None
+    return await ToolStep(tool, args, tool_context).response() if find_turn(tool_context.session) else None
 
 
 def find_call(session: Session, id: str | None) -> tuple[str, Event, types.FunctionCall] | None:
@@ -54,10 +49,11 @@ def find_call(session: Session, id: str | None) -> tuple[str, Event, types.Funct
     return None
 
 
-class FunctionCall:
+class ToolStep:
     """One function call that ADK is about to run, from its admission to its response."""
 
-    def __init__(self, turn: SessionTurn, tool: BaseTool, args: dict[str, Any], context: Context) -> None:
+    def __init__(self, tool: BaseTool, args: dict[str, Any], context: Context) -> None:
+        turn = turn_of(context.session)
         self.turn, self.tool, self.args, self.context = turn, tool, args, context
         self.running = turn.agent_run(context.agent_name, context.branch)
         self.actor, self.offload = self.running.actor, turn.gov.offload
@@ -164,12 +160,12 @@ class FunctionCall:
             with holding(called, None), holding(calling, self.running):
                 mode = Mode(self.turn.gov)
                 result = await run_tool(
-                    mode, self._run, use, finish=self._finish, is_pause=lambda e: isinstance(e, _Paused)
+                    mode, self._run, use, finish=self._finish, is_pause=lambda e: isinstance(e, _AwaitsUser)
                 )
-        except _Paused as pause:
+        except _AwaitsUser as pause:
             asked = self.context.actions.requested_tool_confirmations
             asked.update(await self.actor.mask_async(asked))
-            return await self.actor.mask_async(pause.notice)
+            return await self.actor.mask_async(pause.args[0])
         except Exception as error:  # noqa: BLE001
             return await self._recover(error)
         return _as_response(result)
@@ -182,12 +178,14 @@ class FunctionCall:
             if context.tool_confirmation is None:
                 context.request_confirmation(hint=f"Please approve or reject the call of {self.tool.name}.")
                 actions.skip_summarization = True
-                raise _Paused({"error": "This tool call requires confirmation, please approve or reject."})
+                raise _AwaitsUser(
+                    {"error": "This tool call requires confirmation, please approve or reject."}
+                )
             if not context.tool_confirmation.confirmed:
                 raise ToolError(_REJECTED)
         result = await self.tool.run_async(args=args, tool_context=context)
         if actions.requested_tool_confirmations or actions.requested_auth_configs:
-            raise _Paused(_as_response(result))
+            raise _AwaitsUser(_as_response(result))
         return result
 
     def _finish(self, use: ToolUse, result: Any) -> Any:

@@ -4,12 +4,10 @@ It uses none of CrewAI's hooks: they swallow exceptions, skip native tool calls,
 and the cache have the content. It overrides public methods of the crew's own objects instead.
 """
 
-from importlib.util import find_spec
+from ..kit import needing
 
-if find_spec("crewai") is None:
-    raise ImportError("govern-agents[crewai] needs CrewAI: pip install crewai")
-
-from .crews import govern_crew
-from .steps import Paused
+with needing("crewai"):
+    from .crews import govern_crew
+    from .steps import Paused
 
 __all__ = ["Paused", "govern_crew"]

@@ -1,7 +1,6 @@
 """An agent's work on a task: the leader's own, or else a delegation and its return."""
 
-from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 from crewai import Agent, Task
 from crewai.agents.tools_handler import ToolsHandler
@@ -15,15 +14,10 @@ from govern import Governor, InputError
 
 from ..kit.modes import SYNC, Mode, completed, resolved
 from .memory import govern_memory
-from .mixins import mix_in
+from .mixins import AgentMixin, mix_in
 from .models import GovernedLLM, governed_llm
 from .steps import CURRENT, Attempt, async_mode, current
 from .tools import GovernedTool
-
-if TYPE_CHECKING:
-    from crewai import Agent as _Agent
-else:
-    _Agent = object
 
 
 def govern_agent(gov: Governor, agent: object) -> None:
@@ -38,7 +32,7 @@ def govern_agent(gov: Governor, agent: object) -> None:
         agent.planning_config = planning.model_copy(update={"llm": governed_llm(planning.llm)})
 
 
-class GovernedAgent(_Agent):
+class GovernedAgent(AgentMixin):
     """Mixed into an agent, so that each task that it works on is judged."""
 
     def execute_task(self, task: Task, context: str | None = None, tools: Any = None) -> Any:
@@ -49,14 +43,14 @@ class GovernedAgent(_Agent):
 
     async def _execute(self, mode: Mode, execute: Any, task: Task, context: str | None, tools: Any) -> Any:
         above = current()
-        step = await above.take_in(mode, partial(self._begin, above, task, context, self._path(above, task)))
-        actor, is_delegated = step.actor, step.actor is not above.actor
+        attempt = await above.take_in(mode, self._begin, above, task, context, self._path(above, task))
+        actor, is_delegated = attempt.actor, attempt.actor is not above.actor
         try:
-            with step.acting():
+            with attempt.acting():
                 result = await resolved(execute(task, context, tools))
-            return await step.take_in(mode, partial(actor.answer if is_delegated else actor.mask, result))
+            return await attempt.take_in(mode, actor.answer if is_delegated else actor.mask, result)
         finally:
-            if is_delegated and not step.kickoff.held:  # A held call is sent again under its grant.
+            if is_delegated and not attempt.kickoff.held:  # A held call is sent again under its grant.
                 await mode.take(actor.close)
 
     def interpolate_inputs(self, inputs: dict[str, Any]) -> None:
@@ -64,8 +58,8 @@ class GovernedAgent(_Agent):
         super().interpolate_inputs(inputs)
         if self.llm is not declared:  # By `llm_overlay`, which knows its model by identity.
             mix_in(GovernedLLM, self.llm)
-        if step := CURRENT.get():
-            self.goal, self.backstory = step.actor.mask([self.goal, self.backstory])
+        if attempt := CURRENT.get():
+            self.goal, self.backstory = attempt.actor.mask([self.goal, self.backstory])
 
     def create_agent_executor(self, tools: Any = None, task: Task | None = None) -> None:
         govern_agent(current().kickoff.roster.gov, self)  # The crew or a callback may have handed it a model.

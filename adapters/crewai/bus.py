@@ -1,7 +1,7 @@
 """The event bus, which feeds CrewAI's streams, traces and checkpoints."""
 
 from contextvars import ContextVar
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from crewai.events.event_bus import crewai_event_bus
@@ -20,9 +20,9 @@ HEARING: ContextVar["Hearing | None"] = ContextVar("govern.crewai.hearing", defa
 class Hearing:
     """What a model's client emits during one call, before its reply has been judged."""
 
-    def __init__(self, step: Attempt, llm: object) -> None:
+    def __init__(self, attempt: Attempt, llm: object) -> None:
         self.llm = llm
-        self._step, self._speech = step, step.actor.speak()
+        self._attempt, self._speech = attempt, attempt.actor.speak()
         self._completed: list[Any] = []
         self._chunk: Any = None
 
@@ -36,7 +36,7 @@ class Hearing:
             self._completed.append(event)
         elif isinstance(event, LLMStreamChunkEvent) and not event.tool_call:
             self._chunk = event
-            self._say(self._step.take(partial(self._speech.push, event.chunk)))
+            self._say(self._attempt.take(self._speech.push, event.chunk))
         return isinstance(event, LLMCallCompletedEvent | LLMStreamChunkEvent | LLMThinkingChunkEvent)
 
     def finish_speech(self) -> None:
@@ -54,7 +54,7 @@ class Hearing:
             event = LLMStreamChunkEvent(**self._chunk.model_dump(exclude={"event_id"}) | {"chunk": text})
             type(crewai_event_bus).emit(crewai_event_bus, self.llm, event)
             # The stream has had it by now. The bus keeps the object, for checkpoints.
-            event.chunk = self._step.actor.mask(text)
+            event.chunk = self._attempt.actor.mask(text)
 
 
 @cache
@@ -67,7 +67,7 @@ def filter_events(governed_crew: type) -> None:
             source, governed_crew
         ):
             event.inputs = None  # No run knows their values yet.
-        if step := CURRENT.get():
+        if attempt := CURRENT.get():
             if (hearing := HEARING.get()) and hearing.keeps(event):
                 return None
             # These come before the outcome is judged, so its values are not known yet.
@@ -78,7 +78,7 @@ def filter_events(governed_crew: type) -> None:
             for name in _FROM_OUTSIDE:
                 if content := getattr(event, name, None):
                     content = str(content) if isinstance(content, BaseException) else content
-                    setattr(event, name, step.actor.mask(content))
+                    setattr(event, name, attempt.actor.mask(content))
         return emit(source, event)
 
     crewai_event_bus.emit = filtered  # type: ignore[method-assign]

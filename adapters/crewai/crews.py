@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from crewai import Agent, Crew, CrewOutput, Process, Task
@@ -23,16 +23,9 @@ from ..kit.turns import Narrow, Roster, User
 from .agents import govern_agent
 from .bus import filter_events
 from .memory import default_memory, govern_memory
-from .mixins import mix_in
+from .mixins import CrewMixin, TaskMixin, mix_in
 from .models import governed_llm
-from .steps import CURRENT, Attempt, Kickoff, Paused, Stopped
-
-if TYPE_CHECKING:
-    from crewai import Crew as _Crew
-    from crewai import Task as _Task
-else:
-    _Crew = object
-    _Task = object
+from .steps import CURRENT, Aborted, Attempt, Kickoff, Paused
 
 C = TypeVar("C", bound=Crew)
 
@@ -42,6 +35,8 @@ BOOKMARK = "govern_bookmark"
 
 @dataclass
 class _Setup:
+    """What govern keeps about one crew."""
+
     roster: Roster
     #: By id, each role and task as it was written: CrewAI fills inputs into them in place.
     names: dict[object, str] = field(default_factory=dict)
@@ -122,17 +117,17 @@ def _texts(crew: Crew) -> list[str]:
     ]
 
 
-class GovernedTask(_Task):
+class GovernedTask(TaskMixin):
     """Mixed into a task, so that its texts hold placeholders."""
 
     def interpolate_inputs_and_add_conversation_history(self, inputs: dict[str, Any]) -> None:
         super().interpolate_inputs_and_add_conversation_history(inputs)
-        if step := CURRENT.get():
+        if attempt := CURRENT.get():
             for name in "description", "expected_output":
-                setattr(self, name, step.actor.mask(getattr(self, name)))
+                setattr(self, name, attempt.actor.mask(getattr(self, name)))
 
 
-class GovernedCrew(_Crew):
+class GovernedCrew(CrewMixin):
     """Mixed into a crew, so that each kickoff is a run."""
 
     def kickoff(self, inputs: Any = None, input_files: Any = None, from_checkpoint: Any = None) -> Any:
@@ -184,18 +179,18 @@ class GovernedCrew(_Crew):
     async def _run(self, mode: Mode, inputs: Mapping[str, Any] | None, start: Any) -> Any:
         """One kickoff, from the request to the answer. The application gets govern's own exceptions back."""
         with self._alone(inputs) as given:
-            step, kept = await mode.take(self._enter, given)
+            attempt, kept = await mode.take(self._enter, given)
             try:
-                with step.acting():
+                with attempt.acting():
                     output = await resolved(start(kept))
-                    return await step.take_in(mode, partial(_answered, step.actor, output))
+                    return await attempt.take_in(mode, _answered, attempt.actor, output)
             except Exception as error:
-                if held := step.kickoff.held:
+                if held := attempt.kickoff.held:
                     paused = Paused(held.decision, held.run)
                     paused.inputs = kept
                     raise paused from None
-                await mode.take(step.actor.close)  # Inside another agent, the crew holds a grant.
-                if isinstance(error, Stopped):
+                await mode.take(attempt.actor.close)  # Inside another agent, the crew holds a grant.
+                if isinstance(error, Aborted):
                     raise error.error from None
                 raise
 
@@ -233,8 +228,8 @@ class GovernedCrew(_Crew):
         if bookmark and actor.run != run:
             raise InputError("this kickoff began in another run: resume it inside `with gov.run(id=…)`")
         places: dict[object, int] = {task.id: place for place, task in enumerate(self.tasks)}
-        step = Attempt(Kickoff(setup.roster, setup.names, places), actor, own)
-        return step, actor.mask(given) | {BOOKMARK: f"{own}:{actor.run}"}
+        attempt = Attempt(Kickoff(setup.roster, setup.names, places), actor, own)
+        return attempt, actor.mask(given) | {BOOKMARK: f"{own}:{actor.run}"}
 
 
 def _answered(actor: Actor, output: Any) -> Any:

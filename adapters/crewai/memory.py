@@ -65,6 +65,8 @@ def _opened(storage: Any) -> Any:
 
 
 class _Storage:
+    """Stands before a memory's storage, and judges each record that is written or read."""
+
     def __init__(self, gov: Governor, backend: Any) -> None:
         self._gov, self._backend = gov, backend
 
@@ -88,9 +90,7 @@ class _Storage:
         return self._read(record) if record else None
 
     def list_records(self, *args: Any, **kwargs: Any) -> list[MemoryRecord]:
-        return [
-            read for record in self._backend.list_records(*args, **kwargs) if (read := self._read(record))
-        ]
+        return list(filter(None, map(self._read, self._backend.list_records(*args, **kwargs))))
 
     async def asave(self, records: list[MemoryRecord]) -> None:
         await asyncio.to_thread(self.save, records)
@@ -99,7 +99,7 @@ class _Storage:
         return await asyncio.to_thread(self.search, *args, **kwargs)
 
     def _actor(self) -> Actor:
-        return step.actor if (step := CURRENT.get()) else self._gov.actor()
+        return attempt.actor if (attempt := CURRENT.get()) else self._gov.actor()
 
     def _written(self, record: MemoryRecord) -> MemoryRecord:
         actor = self._actor()
@@ -126,4 +126,4 @@ def _content(record: MemoryRecord) -> dict[str, Any]:
 
 
 def _taken(action: Callable[[], T]) -> T:
-    return step.take(action) if (step := CURRENT.get()) else action()
+    return attempt.take(action) if (attempt := CURRENT.get()) else action()

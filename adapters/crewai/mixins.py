@@ -1,7 +1,18 @@
 """Override methods of an object that exists already, whichever subclass it has."""
 
 from functools import cache
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+# A mixin inherits from nothing, but is checked against the class that it is mixed into.
+if TYPE_CHECKING:
+    import crewai
+
+    AgentMixin = crewai.Agent
+    CrewMixin = crewai.Crew
+    LLMMixin = crewai.BaseLLM
+    TaskMixin = crewai.Task
+else:
+    AgentMixin = CrewMixin = LLMMixin = TaskMixin = object
 
 T = TypeVar("T")
 

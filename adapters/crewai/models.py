@@ -2,8 +2,7 @@
 
 import copy
 from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from crewai.agents.parser import AgentAction, OutputParserError, parse
 from crewai.hooks.dispatch import HookAborted
@@ -17,13 +16,8 @@ from ..kit.modes import SYNC, Mode, completed, resolved
 from ..kit.texts import Change, Walker, as_text, record
 from ..kit.turns import holding
 from .bus import HEARING, Hearing
-from .mixins import mix_in
+from .mixins import LLMMixin, mix_in
 from .steps import async_mode, current
-
-if TYPE_CHECKING:
-    from crewai import BaseLLM as _BaseLLM
-else:
-    _BaseLLM = object
 
 _MESSAGES = Walker(lambda messages, change: [_message(each, change) for each in messages])
 
@@ -35,7 +29,7 @@ def governed_llm(llm: Any) -> Any:
     return mix_in(GovernedLLM, copy.copy(create_llm(llm)))
 
 
-class GovernedLLM(_BaseLLM):
+class GovernedLLM(LLMMixin):
     """Mixed into an LLM, so that each request and response is judged."""
 
     def call(self, messages: Any, *args: Any, **kwargs: Any) -> Any:
@@ -47,14 +41,14 @@ class GovernedLLM(_BaseLLM):
     async def _reply(self, mode: Mode, call: Any, messages: Any, args: Any, kwargs: Any) -> Any:
         if (hearing := HEARING.get()) and hearing.llm is self:  # Some clients retry, with judged messages.
             return await resolved(call(messages, *args, **kwargs))
-        step, heard = current(), None
-        sent = await step.take_in(mode, partial(self._request, step.actor, messages))
-        hearing = Hearing(step, self)
+        attempt, heard = current(), None
+        sent = await attempt.take_in(mode, self._request, attempt.actor, messages)
+        hearing = Hearing(attempt, self)
         try:
-            async with masking_errors(mode, step.actor, HookAborted):
+            async with masking_errors(mode, attempt.actor, HookAborted):
                 with holding(HEARING, hearing):
                     reply = await resolved(call(sent, *args, **kwargs))
-            heard = await step.take_in(mode, partial(self._response, step.actor, hearing, reply))
+            heard = await attempt.take_in(mode, self._response, attempt.actor, hearing, reply)
         finally:
             hearing.close(heard)
         return heard
@@ -62,8 +56,8 @@ class GovernedLLM(_BaseLLM):
     def summarize_messages(self, messages: list[Any], *args: Any, **kwargs: Any) -> None:
         super().summarize_messages(messages, *args, **kwargs)
         if messages and (summary := messages[-1])["role"] != "system":
-            step = current()
-            summary["content"] = step.take(partial(step.actor.compact, summary["content"]))
+            attempt = current()
+            summary["content"] = attempt.take(attempt.actor.compact, summary["content"])
 
     def __copy__(self) -> Self:
         return mix_in(GovernedLLM, super().__copy__())
@@ -77,9 +71,9 @@ class GovernedLLM(_BaseLLM):
         sent = list(kept)
         if sent and (briefing := actor.briefing()):
             sent[0] = sent[0] | {"content": briefed(sent[0]["content"], briefing)}
-        sent = _MESSAGES.rewritten(sent, partial(actor.ask, self.model))
+        sent = _MESSAGES.asked(sent, actor, self.model)
         # Feedback, knowledge and backstories enter the history in the clear.
-        for message, masked in zip(kept, _MESSAGES.rewritten(kept, actor.mask), strict=True):
+        for message, masked in zip(kept, _MESSAGES.masked(kept, actor), strict=True):
             message.update(masked)
         return sent
 

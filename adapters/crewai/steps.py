@@ -24,7 +24,7 @@ from ..kit.turns import Roster, holding
 
 T = TypeVar("T")
 
-CURRENT: ContextVar["Attempt | None"] = ContextVar("govern.crewai.step", default=None)
+CURRENT: ContextVar["Attempt | None"] = ContextVar("govern.crewai.attempt", default=None)
 _terminal = threading.Lock()
 _counting = threading.Lock()
 
@@ -36,7 +36,7 @@ class Paused(NeedsApproval):
     inputs: dict[str, Any]
 
 
-class Stopped(HookAborted):
+class Aborted(HookAborted):
     """Carries an error through CrewAI, which retries the whole task on any other kind."""
 
     def __init__(self, error: GovernError) -> None:
@@ -81,14 +81,14 @@ class Attempt:
         with holding(CURRENT, self), self.actor.acting():
             yield
 
-    def take(self, action: Callable[[], T]) -> T:
-        return completed(self.take_in(SYNC, action))
+    def take(self, step: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        return completed(self.take_in(SYNC, step, *args, **kwargs))
 
-    async def take_in(self, mode: Mode, action: Callable[[], T]) -> T:
+    async def take_in(self, mode: Mode, step: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         """Take an actor's step, unless the kickoff has paused."""
         if self.kickoff.held:
-            raise Stopped(self.kickoff.held)
-        return await Asking(mode.gov, step=self).take(action)
+            raise Aborted(self.kickoff.held)
+        return await Asking(mode.gov, attempt=self).take(step, *args, **kwargs)
 
     def ask_terminal(self, held: NeedsApproval) -> bool:
         """Put a held event to the person at the terminal. False if it still waits after that."""
@@ -114,19 +114,19 @@ class Attempt:
 class Asking(Mode):
     """Asks at the terminal about what a step escalates, and otherwise pauses the kickoff."""
 
-    step: Attempt
+    attempt: Attempt
 
     async def take(self, step: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         while True:
             try:
                 return await super().take(step, *args, **kwargs)
             except NeedsApproval as held:
-                ask = partial(self.step.ask_terminal, held)
+                ask = partial(self.attempt.ask_terminal, held)
                 if not (await asyncio.to_thread(ask) if self.is_async else ask()):
-                    self.step.kickoff.held = held
-                    raise Stopped(held) from None
+                    self.attempt.kickoff.held = held
+                    raise Aborted(held) from None
             except GovernError as error:
-                raise Stopped(error) from None
+                raise Aborted(error) from None
 
 
 def async_mode() -> Mode:
@@ -134,6 +134,6 @@ def async_mode() -> Mode:
 
 
 def current() -> Attempt:
-    if (step := CURRENT.get()) is None:
-        raise Stopped(InputError("what belongs to a governed crew runs only in that crew's kickoff"))
-    return step
+    if (attempt := CURRENT.get()) is None:
+        raise Aborted(InputError("what belongs to a governed crew runs only in that crew's kickoff"))
+    return attempt

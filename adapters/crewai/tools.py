@@ -1,7 +1,6 @@
 """A stand-in for each tool, which judges the call before CrewAI validates it, and then the outcome."""
 
 import asyncio
-from functools import partial
 from typing import Any
 
 from crewai.tools import BaseTool
@@ -12,7 +11,7 @@ from pydantic import Field
 
 from ..kit.modes import completed
 from ..kit.tools import FOR_MODEL, ToolError, error_text, run_tool
-from .steps import Asking, Stopped, current
+from .steps import Aborted, Asking, current
 
 _SETTINGS = ("name", "description", "args_schema", "result_as_answer", "tool_failure_policy")
 
@@ -42,15 +41,15 @@ class GovernedTool(BaseTool):
             return result
 
         try:
-            step, name = current(), sanitize_tool_name(self.name)
-            use = step.take(partial(step.actor.call, name, args, id=step.id_of(name, args)))
+            attempt, name = current(), sanitize_tool_name(self.name)
+            use = attempt.take(attempt.actor.call, name, args, id=attempt.id_of(name, args))
             try:  # The outcome is recorded even if a call beside it has paused the kickoff.
-                result = completed(run_tool(Asking(step=step), invoke, use))
+                result = completed(run_tool(Asking(attempt=attempt), invoke, use))
             except FOR_MODEL as error:
-                return step.actor.mask(failure).model_copy(update={"message": error_text(error)})
+                return attempt.actor.mask(failure).model_copy(update={"message": error_text(error)})
             # An object's text may show more than its fields did.
-            return step.actor.mask(self.tool.format_output_for_agent(result))
-        except Stopped as stopped:
+            return attempt.actor.mask(self.tool.format_output_for_agent(result))
+        except Aborted as stopped:
             return ToolFailure(message=stopped.reason)
         except Exception as error:  # noqa: BLE001 - Its text has not been judged.
             return ToolFailure(message=f"Denied because a check failed with {type(error).__name__}.")

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from govern import Actor
 from govern._util.numbers import Precise, read_decimal
 
 T = TypeVar("T")
@@ -39,11 +40,28 @@ class Walker:
         new = iter(change(self.texts(holder)))
         return self.visit(holder, lambda _: next(new))  # type: ignore[no-any-return]
 
+    def masked(self, holder: T, actor: Actor) -> T:
+        """A copy as the framework may keep it."""
+        return self.rewritten(holder, actor.mask)
+
+    def asked(self, holder: T, actor: Actor, model: str) -> T:
+        """A copy as a model may read it."""
+        return self.rewritten(holder, lambda texts: actor.ask(model, texts))
+
+    def heard(self, holder: T, actor: Actor, model: str, tokens: int) -> T:
+        """A copy of what a model wrote, as the framework may keep it."""
+        return self.rewritten(holder, lambda texts: actor.hear(model, texts, tokens=tokens))
+
     def as_one(self, holder: T, step: Change) -> T:
-        """The same, for a step that is one event. A lone record keeps its shape: rules name its fields."""
+        """A copy after a step that is one event. A lone record keeps its shape: rules name its fields."""
         return self.rewritten(
             holder, lambda texts: [step(texts[0])] if len(texts) == 1 else step(texts or None) or []
         )
+
+
+def joined(texts: list[Any]) -> Any:
+    """The parts of a request as one text, unless there is a record among them."""
+    return "\n".join(texts) if all(isinstance(each, str) for each in texts) else texts
 
 
 def altered(holder: T, **fields: Any) -> T:

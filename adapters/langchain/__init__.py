@@ -1,10 +1,8 @@
 """Govern LangChain's agents and LangGraph's graphs."""
 
-try:
-    import langchain.agents  # noqa: F401
-except ImportError as error:
-    raise ImportError("govern-agents[langchain] needs LangChain: pip install langchain langgraph") from error
+from ..kit import needing
 
-from .middleware import GovernMiddleware
+with needing("langchain"):
+    from .middleware import GovernMiddleware
 
 __all__ = ["GovernMiddleware"]

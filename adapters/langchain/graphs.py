@@ -14,7 +14,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, GraphOutput
 
-from govern import InputError
+from govern import Actor, InputError
 
 from ..kit.modes import SYNC, Mode, completed, each_of, resolved
 from ..kit.turns import KEY, Stamp, User
@@ -96,49 +96,39 @@ class GovernedGraph(Runnable[Any, Any]):
             thread: RunnableConfig = {"configurable": {"thread_id": str(id), "checkpoint_ns": ""}}
             stamp = await _saved_stamp(mode, saver, thread)
             if isinstance(input, Command) and input.resume is not None:
-                state = await resolved(
-                    (graph.aget_state if mode.is_async else graph.get_state)(config or thread)
-                )
+                get_state = graph.aget_state if mode.is_async else graph.get_state
+                state = await resolved(get_state(config or thread))
                 input = replace(input, resume=addressed(input.resume, state.interrupts))
         if callable(self._roster.user) and isinstance(context, dict) and graph.context_schema:
             context = graph.context_schema(**context)  # As LangGraph gives it to a node.
-        enter = partial(
-            _GraphCall, self._roster, graph, self._agent, input, config, stamp, self._roster.user_in(context)
-        )
-        if (calling := caller.get()) and calling.may_pause:
-            return await settled(mode, calling.actor, calling.next_id(self._agent), enter)
-        return await mode.take(enter, calling.next_id(self._agent) if calling else None)
+        admit, calling = partial(self._admit, input, stamp, self._roster.user_in(context)), caller.get()
+        if calling and calling.may_pause:
+            entry, input = await settled(mode, calling.actor, calling.next_id(self._agent), admit)
+        else:
+            entry, input = await mode.take(admit, calling.next_id(self._agent) if calling else None)
+        return _GraphCall(self._roster, graph, entry, input, config)
 
-
-class _GraphCall:
-    """One invocation, from its admitted input to its answer."""
-
-    def __init__(
-        self,
-        roster: GraphRoster,
-        graph: Any,
-        agent: str,
-        input: Any,
-        config: RunnableConfig | None,
-        stamp: Stamp | None,
-        user: User,
-        id: str | None,
-    ) -> None:
-        self._roster = roster
-        is_command = isinstance(input, Command)
-        messages, data = _split(input.update if is_command else input)
+    def _admit(self, input: Any, stamp: Stamp | None, user: User, id: str | None) -> tuple[Actor, Any]:
+        """The agent that takes an input, and the input as the graph may hold it."""
+        roster, is_command = self._roster, isinstance(input, Command)
+        messages, data = _split(given := input.update if is_command else input)
         # Text that answers the application's own `interrupt` is the user's word, as a request is.
         spoken = convert_to_messages([input.resume]) if is_command and isinstance(input.resume, str) else []
         if stamp and not (messages or data or spoken):
             entry = roster.restore(stamp, user)
         else:
             run = stamp["run"] if stamp else None
-            entry, kept = roster.admit(agent, [*messages, *spoken], data, run, user, id)
+            entry, kept = roster.admit(self._agent, [*messages, *spoken], data, run, user, id)
             messages = kept[: len(messages)]
-        given = input.update if is_command else input
         given = entry.mask(data) | {"messages": messages} if messages else entry.mask(given)
-        self.input = replace(input, update=given, resume=entry.mask(input.resume)) if is_command else given
-        self._turn = GraphTurn(entry, caller.get())
+        return entry, replace(input, update=given, resume=entry.mask(input.resume)) if is_command else given
+
+
+class _GraphCall:
+    """One invocation, from its admitted input to its answer."""
+
+    def __init__(self, roster: GraphRoster, graph: Any, entry: Actor, input: Any, config: Any) -> None:
+        self._roster, self.input, self._turn = roster, input, GraphTurn(entry, caller.get())
         self.config = merge_configs(
             config, {"configurable": {TURN: self._turn}, "metadata": {KEY: json.dumps(entry.saved)}}
         )

@@ -28,14 +28,16 @@ Model = TypeVar("Model", bound=Runnable[Any, Any])
 Update = dict[str, Any] | None
 
 
-class _State(AgentState[Any]):
+class _StampedState(AgentState[Any]):
+    """An agent's state, with the stamp of the agent that the invocation began with."""
+
     govern: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
 
 
 class GovernMiddleware(AgentMiddleware[Any, Any, Any]):
     """List it last in the `middleware` of each `create_agent`, whose `name` is the agent's in the policy."""
 
-    state_schema = _State
+    state_schema = _StampedState
     # Its own spans would show the request before it is masked, and the answer once it is restored.
     trace_policy = TracePolicy(process_inputs=omit_payload, process_outputs=omit_payload)
 

@@ -7,22 +7,11 @@ from typing import Any, Self, cast
 from langchain_core.callbacks import BaseRunManager
 from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import (
-    AIMessage,
-    AIMessageChunk,
-    BaseMessage,
-    SystemMessage,
-    message_chunk_to_message,
-)
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, SystemMessage
+from langchain_core.messages.utils import message_chunk_to_message
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
-from langchain_core.runnables import (
-    Runnable,
-    RunnableConfig,
-    RunnableParallel,
-    RunnableSequence,
-    RunnableWithFallbacks,
-)
-from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase, RunnableParallel, RunnableSequence
 from pydantic import Field
 
 from govern import Actor, InputError, Refused
@@ -57,24 +46,21 @@ def governed_model(roster: GraphRoster, model: Any, agent: Actor | str | None) -
     return governed
 
 
-def _each_model(runnable: Any, change: Callable[[BaseChatModel], BaseChatModel]) -> Any:
-    def visit(part: Any) -> Any:
-        match part:
-            case BaseChatModel():
-                return change(part)
-            case RunnableBindingBase():
-                fields = {"bound": visit(part.bound)}
-            case RunnableWithFallbacks():
-                fields = {"runnable": visit(part.runnable), "fallbacks": list(map(visit, part.fallbacks))}
-            case RunnableSequence():
-                return RunnableSequence(*map(visit, part.steps), name=part.name)
-            case RunnableParallel():
-                fields = {"steps__": {key: visit(step) for key, step in part.steps__.items()}}
-            case _:
-                return part
-        return part.model_copy(update=fields)
-
-    return visit(runnable)
+def _each_model(part: Any, change: Callable[[BaseChatModel], Runnable[Any, Any]]) -> Runnable[Any, Any]:
+    """A copy of a runnable with a change made to each chat model in it."""
+    visit, fields = partial(_each_model, change=change), dict[str, Any]()
+    match part:
+        case BaseChatModel():
+            return change(part)
+        case RunnableSequence():
+            return RunnableSequence(*map(visit, part.steps), name=part.name)
+        case RunnableBindingBase():
+            fields = {"bound": visit(part.bound)}
+        case RunnableWithFallbacks():
+            fields = {"runnable": visit(part.runnable), "fallbacks": list(map(visit, part.fallbacks))}
+        case RunnableParallel():
+            fields = {"steps__": {key: visit(step) for key, step in part.steps__.items()}}
+    return cast(Runnable[Any, Any], part.model_copy(update=fields) if fields else part)
 
 
 class GovernedChatModel(BaseChatModel):
@@ -116,9 +102,7 @@ class GovernedChatModel(BaseChatModel):
 
     def with_structured_output(self, schema: Any = None, **kwargs: Any) -> Runnable[Any, Any]:
         chain = self.inner.with_structured_output(schema, **kwargs)
-        return cast(
-            Runnable[Any, Any], _each_model(chain, lambda each: self.model_copy(update={"inner": each}))
-        )
+        return _each_model(chain, lambda each: self.model_copy(update={"inner": each}))
 
     # LangChain passes `run_manager` only to a method that names it.
     def _generate(
@@ -132,7 +116,7 @@ class GovernedChatModel(BaseChatModel):
         return await self._reply(Mode(self.roster.gov), messages, run_manager, kwargs | {"stop": stop})
 
     async def _reply(self, mode: Mode, messages: Any, manager: Any, settings: dict[str, Any]) -> ChatResult:
-        call = await mode.take(_Call, self, messages, manager, settings)
+        call = await mode.take(_ModelCall, self, messages, manager, settings)
         inner, listeners, silent = self.inner, call.listeners(manager), RunnableConfig(callbacks=[])
         try:
             async with masking_errors(mode, call.actor):
@@ -156,7 +140,7 @@ class GovernedChatModel(BaseChatModel):
         return ChatResult(generations=[ChatGeneration(message=message)])
 
 
-class _Call:
+class _ModelCall:
     """One request to a model, and its reply."""
 
     def __init__(
@@ -173,10 +157,8 @@ class _Call:
         self.streamed: Any = None
         servers = ["mcp"] if settings.get("mcp_servers") else []
         offer(actor, self._model, [*model.hosted, *_hosted(settings.get("tools")), *servers])
-        readable = [
-            readable_by(each, actor.name, self._model) for each in _briefed(messages, actor.briefing())
-        ]
-        self.prompt = MESSAGES.rewritten(readable, partial(actor.ask, self._model))
+        readable = [readable_by(each, actor.name, self._model) for each in messages]
+        self.prompt = MESSAGES.asked(_briefed(readable, actor.briefing()), actor, self._model)
 
     def listeners(self, manager: BaseRunManager | None) -> Any:
         """The handlers that stream to the user. Tracers get no tokens, since those hold the user's values."""
@@ -216,7 +198,7 @@ class _Call:
 
     def hear(self, reply: AIMessage) -> AIMessage:
         actor, tokens = self.actor, reply.usage_metadata["total_tokens"] if reply.usage_metadata else 0
-        (message,) = MESSAGES.rewritten([reply], partial(actor.hear, self._model, tokens=tokens))
+        (message,) = MESSAGES.heard([reply], actor, self._model, tokens)
         # Log probabilities spell the reply out token by token, and some providers repeat it whole.
         kept = {key: value for key, value in reply.response_metadata.items() if key != "logprobs"}
         message.response_metadata = actor.mask(kept)

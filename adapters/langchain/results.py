@@ -16,18 +16,17 @@ from .messages import MESSAGES
 
 def finished(actor: Actor, use: ToolUse, output: Any, returned: Any = None) -> Any:
     """Judge a message, a `Command` or a list of them, and give it masked. The tool itself `returned`."""
+    is_text = isinstance(output, ToolMessage) and isinstance(output.content, str)
     if isinstance(output, ToolMessage) and output.status == "error":
         use.fail(RuntimeError(as_text(_content(output))))
-    elif not (isinstance(output, ToolMessage) and isinstance(output.content, str)):
-        use.finish(_result(output))
-    elif not _is_json(returned) and not _holds_messages(returned):
+    elif is_text and not _is_json(returned) and not _holds_messages(returned):
         # LangChain has made text of an object, and that text may have lost the names of its fields.
         if output.artifact is None:
             kept = use.finish(returned)
         else:
             kept = use.finish({"content": returned, "attached": [output.artifact]})["content"]
         output = output.model_copy(update={"content": _written(kept)})
-    elif output.artifact is None:
+    elif is_text and output.artifact is None:
         kept = use.finish(content := _content(output))
         return output if kept == content else output.model_copy(update={"content": as_text(kept)})
     else:
@@ -49,7 +48,7 @@ def _is_json(value: Any) -> bool:
 
 def hidden(actor: Actor, output: Any) -> Any:
     def message(original: BaseMessage) -> BaseMessage:
-        (copy,) = MESSAGES.rewritten([original], actor.mask)
+        (copy,) = MESSAGES.masked([original], actor)
         if isinstance(copy, ToolMessage):
             copy.artifact = actor.mask(copy.artifact)
         return copy

@@ -12,6 +12,7 @@ from langchain_core.runnables import ensure_config
 
 from govern import Actor, InputError
 
+from ..kit.texts import joined
 from ..kit.turns import KEY, Roster, User, newest_stamp
 from .messages import MESSAGES, is_answer, is_summary, saying, stamp_on, stamped
 
@@ -111,10 +112,11 @@ class GraphRoster(Roster):
             actor = self.gov.actor(run, agent, user=user)
         else:
             roster = calling.roster if calling and calling.roster.narrow.get(agent) else self
-            actor = roster.enter(agent, _together(data, said), run=run or uuid4().hex, id=id, user=user)
+            request = {**data, "messages": joined(said)} if data and said else data or joined(said)
+            actor = roster.enter(agent, request, run=run or uuid4().hex, id=id, user=user)
         if calling:
             calling.delegates.append(actor)
-        masked = MESSAGES.rewritten(messages, actor.mask)
+        masked = MESSAGES.masked(messages, actor)
         return actor, [each if stamp_on(each) else stamped(each, {"run": actor.run}) for each in masked]
 
     def answer(
@@ -149,10 +151,3 @@ def _users_words(messages: Sequence[BaseMessage], *, is_new: bool) -> list[Any]:
 def _task(messages: Sequence[BaseMessage]) -> list[Any]:
     new = [message for message in messages if not stamp_on(message)]
     return MESSAGES.texts(new) or [last_words(messages) or "Carry on."]
-
-
-def _together(data: Any, said: list[Any]) -> Any:
-    text = "\n".join(said) if all(isinstance(each, str) for each in said) else said
-    if not data:
-        return text
-    return {**data, "messages": text} if said else data

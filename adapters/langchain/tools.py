@@ -37,7 +37,7 @@ _batch: ContextVar[dict[str, Verdict | None] | None] = ContextVar("govern.langch
 
 
 async def call_tool(mode: Mode, roster: GraphRoster, request: ToolCallRequest, handler: Handler) -> Any:
-    call = await mode.take(_Call, mode, roster, request, handler)
+    call = await mode.take(_ToolRun, mode, roster, request, handler)
     return await (call.hand_off() if request.tool_call["name"] in roster.handoffs else call.run())
 
 
@@ -75,7 +75,7 @@ class GovernedToolNode(ToolNode):
         }
 
 
-class _Call:
+class _ToolRun:
     """One call that a model has made."""
 
     def __init__(self, mode: Mode, roster: GraphRoster, request: ToolCallRequest, handler: Handler) -> None:
@@ -112,25 +112,21 @@ class _Call:
         verdict = self._verdict or await _judged(self._mode, self._actor, self._id, self._call)
         span = await resolved(self._span())
         try:
-            output = await self._output(verdict)
+            output = await (self._failed(verdict) if isinstance(verdict, Refused) else self._output(verdict))
         except Exception as error:
             await resolved(span.on_tool_error(error))
             raise
         await resolved(span.on_tool_end(output))
         return output
 
-    async def _output(self, verdict: Verdict) -> Any:
-        if isinstance(verdict, Refused):
-            return await self._failed(verdict)
+    async def _output(self, use: ToolUse) -> Any:
         try:
-            output = await run_tool(
-                self._mode, self._invoke, verdict, finish=self._finish, is_pause=_is_pause
-            )
+            output = await run_tool(self._mode, self._invoke, use, finish=self._finish, is_pause=_is_pause)
         except Exception as error:  # noqa: BLE001
             return await self._failed(error)
         if isinstance(output, ParentCommand):
             raise output
-        return self._reply(as_text(output)) if verdict.has_run else output
+        return self._reply(as_text(output)) if use.has_run else output
 
     async def _invoke(self, args: dict[str, Any]) -> Any:
         try:
@@ -195,6 +191,8 @@ class _Call:
 
 @dataclass
 class _MaskingRuntime(ToolRuntime[Any, Any]):
+    """A tool's runtime that masks its progress reports."""
+
     mask: Any = field(default=None, repr=False)
 
     def emit_output_delta(self, delta: Any) -> None:

@@ -10,14 +10,13 @@ from uuid import uuid4
 from agents import (
     Agent,
     ModelBehaviorError,
-    OpenAIConversationsSession,
-    OpenAIResponsesCompactionSession,
     RunConfig,
     RunContextWrapper,
     RunErrorHandlerResult,
     RunState,
     UserError,
 )
+from agents.memory import OpenAIConversationsSession, OpenAIResponsesCompactionSession
 from agents.result import RunResultBase
 
 from govern import Refused
@@ -94,11 +93,9 @@ class RunnerCall:
 
     def _enter(self, history: list[Item], run: str | None, user: User) -> list[Item]:
         turn, name = self.turn, self.turn.agent.name
-        known = max((at + 1 for at, item in enumerate(history) if items.last_stamp([item])), default=0)
+        known = _after(history, lambda item: items.last_stamp([item]))
         # Only the words after the last reply are the request, or an old "yes" would confirm a new call.
-        replied = max(
-            [known, *(at + 1 for at, item in enumerate(history) if item.get("role") == "assistant")]
-        )
+        replied = max(known, _after(history, lambda item: item.get("role") == "assistant"))
         request = items.words(history[replied:], "user")
         if self._caller is None:
             turn.actor = self._gov.enter(name, request, run=run or self._chosen_run(), user=user)
@@ -112,7 +109,7 @@ class RunnerCall:
             each for each in history[replied:] if each.get("role") != "user"
         ]:
             turn.actor.ask(self._models.name(), ITEMS.texts(others))  # To learn what to mask in them.
-        masked = ITEMS.rewritten(history, turn.actor.mask)
+        masked = ITEMS.masked(history, turn.actor)
         return [old if items.is_signed(old) else new for old, new in zip(history, masked, strict=True)]
 
     def _chosen_run(self) -> str:
@@ -125,7 +122,7 @@ class RunnerCall:
         state = await reopened(turn, state)
         if added := items.listed(state.pending_input):
             await gov.offload(gov.enter, turn.actor.name, items.words(added), run=turn.actor.run)
-            masked: Any = await gov.offload(ITEMS.rewritten, added, turn.actor.mask)
+            masked: Any = await gov.offload(ITEMS.masked, added, turn.actor)
             state.clear_pending_input()
             state.add_input(masked)
         return state
@@ -167,11 +164,16 @@ class RunnerCall:
         whole = await actor.compact_async(summary)
         lost = whole.removeprefix(await actor.mask_async(summary)).strip()
         note = {"role": "system", "content": f"{_COMPACTED}\n\n{lost}".strip()}
-        masked = await self._gov.offload(ITEMS.rewritten, saved, actor.mask)
+        masked = await self._gov.offload(ITEMS.masked, saved, actor)
         if masked != saved:
             await self._in_session("clear_session")
             await self._in_session("add_items", masked)
         await self._in_session("add_items", [items.stamped(note, self.turn.stamp())])
+
+
+def _after(history: list[Item], fits: Callable[[Item], object]) -> int:
+    """The place after the last item that fits."""
+    return max((at + 1 for at, item in enumerate(history) if fits(item)), default=0)
 
 
 def _prepare_compaction(session: OpenAIResponsesCompactionSession) -> None:

@@ -26,7 +26,7 @@ from govern import Actor, Denied
 from ..kit.texts import arguments_text, as_text, record
 from ..kit.tools import FOR_MODEL, ToolError, error_text
 from ..kit.turns import holding
-from .guards import Calls, Guard, Invoker, ToolGuard, outcome
+from .guards import EventArgs, Guard, Invoker, ToolGuard, outcome
 from .turn import RunnerTurn, current, entrance
 
 #: Stands for arguments that are no JSON object, which the SDK would otherwise put before a person.
@@ -37,7 +37,9 @@ _GUARDRAIL = "govern_guard"
 _running: ContextVar[tuple[str, str] | None] = ContextVar("govern_running", default=None)
 
 
-class _Function(ToolGuard):
+class _FunctionGuard(ToolGuard):
+    """Guards a tool whose input is a JSON object."""
+
     runs = "on_invoke_tool", Invoker
 
     def __init__(self, target: FunctionTool) -> None:
@@ -54,7 +56,7 @@ class _Function(ToolGuard):
     def name(self) -> str:
         return str(self.target.qualified_name)
 
-    def calls(self, turn: RunnerTurn, call: str, request: Any) -> Calls:
+    def calls(self, turn: RunnerTurn, call: str, request: Any) -> EventArgs:
         return {} if MALFORMED in request else {turn.event(call): request}
 
     async def asks_anyway(self, context: Any, request: Any, call: str) -> bool:
@@ -73,14 +75,13 @@ class _Function(ToolGuard):
         return ToolGuardrailFunctionOutput.allow()
 
     async def invoke(self, turn: RunnerTurn, context: ToolContext[Any], arguments: str) -> Any:
-        if _running.get() == (turn.event(context.tool_call_id), self.name):  # Its wrapper has been judged.
+        call = context.tool_call_id
+        if _running.get() == (turn.event(call), self.name):  # Its wrapper has been judged.
             return await self.raising.on_invoke_tool(context, arguments)
         args = record(arguments or "{}")
         if not isinstance(args, dict) or MALFORMED in args:
             return "The arguments have to be one JSON object."
-        if context.tool_call_id in turn.unasked and await self.asks_anyway(
-            context, args, context.tool_call_id
-        ):
+        if call in turn.unasked and await self.asks_anyway(context, args, call):
             return "This tool needs an approval of its own. Call it again."
         try:
             return await self.perform(turn, context, args)
@@ -117,7 +118,7 @@ class _Function(ToolGuard):
                 raise ToolError(_text(result))
             return result
 
-        kept = await self.run(turn, self.calls(turn, call, args), tool)
+        kept = await self.run(turn, call, args, tool)
         if isinstance(kept, str | dict | list):
             return kept
         # The SDK saves an object's `str`, which may show more than its fields.
@@ -125,7 +126,7 @@ class _Function(ToolGuard):
         return kept if shown == str(kept) else shown
 
 
-class _AgentAsTool(_Function):
+class _AgentGuard(_FunctionGuard):
     """A delegation. The runner that the tool starts takes it up, and returns the answer."""
 
     def judge(self, turn: RunnerTurn, id: str, args: dict[str, Any]) -> Actor:
@@ -139,7 +140,7 @@ class _AgentAsTool(_Function):
 
 
 def function_guard(tool: FunctionTool) -> Guard:
-    return _AgentAsTool(tool) if _agent_behind(tool) else _Function(tool)
+    return _AgentGuard(tool) if _agent_behind(tool) else _FunctionGuard(tool)
 
 
 def _agent_behind(tool: FunctionTool) -> str | None:

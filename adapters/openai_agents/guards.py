@@ -6,20 +6,20 @@ identity. It keeps no state of a run, and does nothing outside a governed one.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
-from agents import UserError
 from agents.tool_context import ToolContext
 
 from govern import Denied, NeedsApproval
 
 from ..kit.modes import Mode, resolved
-from ..kit.tools import FOR_MODEL, error_text, run_tool
+from ..kit.tools import run_tool
 from ..kit.turns import holding
 from .turn import RunnerTurn, current, entrance
 
 #: The arguments of each event in one call of the SDK's, by its id.
-Calls = dict[str, dict[str, Any]]
+EventArgs = dict[str, dict[str, Any]]
 
 
 class Hook:
@@ -79,7 +79,7 @@ class ToolGuard(Guard, ABC):
         return str(self.target.name)
 
     @abstractmethod
-    def calls(self, turn: RunnerTurn, call: str, request: Any) -> Calls:
+    def calls(self, turn: RunnerTurn, call: str, request: Any) -> EventArgs:
         """`request` is what the SDK gives this kind of tool's `needs_approval`."""
 
     @abstractmethod
@@ -114,23 +114,17 @@ class ToolGuard(Guard, ABC):
             await turn.review(item.call_id, approved=answer["approve"])
         return answer
 
-    async def run(self, turn: RunnerTurn, calls: Calls, tool: Callable[..., Any]) -> Any:
-        """Run the tool on the arguments of each call. What it returns or raises is masked."""
-        uses = [await turn.gov.offload(self.admitted, turn, id, args) for id, args in calls.items()]
+    async def run(self, turn: RunnerTurn, call: str, request: Any, tool: Callable[..., Any]) -> Any:
+        """Run the tool on the arguments of each event in a call. What it returns or raises is masked."""
+        calls = self.calls(turn, call, request).items()
+        uses = [await turn.gov.offload(self.admitted, turn, id, args) for id, args in calls]
         with holding(entrance, turn.roster.enter):
-            return await run_tool(Mode(turn.gov), lambda *args: outcome(tool, *args), *uses)
+            return await run_tool(Mode(turn.gov), partial(outcome, tool), *uses)
 
     def admitted(self, turn: RunnerTurn, id: str, args: dict[str, Any]) -> Any:
         if isinstance(verdict := turn.judged.pop(id, None), Denied):
             raise verdict
         return verdict or self.judge(turn, id, args)
-
-    async def run_or_raise(self, turn: RunnerTurn, calls: Calls, tool: Callable[..., Any]) -> Any:
-        """For tools whose exceptions the SDK shows to the model."""
-        try:
-            return await self.run(turn, calls, tool)
-        except FOR_MODEL as error:
-            raise UserError(error_text(error)) from None
 
 
 async def outcome(setting: Callable[..., Any] | bool, *args: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Lifecycle hooks that keep a turn in step with the runner, and then call the application's."""
+"""The runner's lifecycle hooks."""
 
 from typing import Any
 
@@ -13,13 +13,12 @@ class Hooks(RunHooks[Any]):
 
     def __init__(self, turn: RunnerTurn, own: RunHooks[Any] | None) -> None:
         self._turn, self._own = turn, own or RunHooks()
+        for name in "on_agent_end", "on_llm_end", "on_tool_end":
+            setattr(self, name, getattr(self._own, name))
 
     async def on_agent_start(self, context: Any, agent: Agent[Any]) -> None:
         await self._turn.follow(agent)
         await self._own.on_agent_start(context, agent)
-
-    async def on_agent_end(self, context: Any, agent: Agent[Any], output: Any) -> None:
-        await self._own.on_agent_end(context, agent, output)
 
     async def on_handoff(self, context: Any, from_agent: Agent[Any], to_agent: Agent[Any]) -> None:
         await self._turn.follow(to_agent)
@@ -32,15 +31,9 @@ class Hooks(RunHooks[Any]):
         await self._turn.follow(agent)
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
 
-    async def on_llm_end(self, context: Any, agent: Agent[Any], response: Any) -> None:
-        await self._own.on_llm_end(context, agent, response)
-
     async def on_tool_start(self, context: Any, agent: Agent[Any], tool: Tool) -> None:
         guard(tool)  # On a resume it may be a new object, which no model has been offered.
         guard_servers(agent)
         await self._turn.pass_answers_on(context)
         await self._turn.follow(agent)
         await self._own.on_tool_start(context, agent, tool)
-
-    async def on_tool_end(self, context: Any, agent: Agent[Any], tool: Tool, result: object) -> None:
-        await self._own.on_tool_end(context, agent, tool, result)

@@ -2,16 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from agents import ApplyPatchOperation
+from agents import ApplyPatchOperation, UserError
 from agents.tool_context import ToolContext
 
 from ..kit.tools import FOR_MODEL, error_text
-from .guards import Calls, Hook, ToolGuard
+from .guards import EventArgs, Hook, ToolGuard
 from .turn import RunnerTurn, current
 
 _OPERATION = ("type", "path", "diff", "move_to")
@@ -31,20 +31,20 @@ class CustomGuard(ToolGuard):
 
     runs = "on_invoke_tool", Hook
 
-    def calls(self, turn: RunnerTurn, call: str, request: Any) -> Calls:
+    def calls(self, turn: RunnerTurn, call: str, request: Any) -> EventArgs:
         return {turn.event(call): {"input": request}}
 
     async def invoke(self, turn: RunnerTurn, context: ToolContext[Any], text: str) -> Any:
         def tool(args: dict[str, Any]) -> Any:
             return self.originals["on_invoke_tool"](context, args["input"])
 
-        return await self.run_or_raise(turn, self.calls(turn, context.tool_call_id, text), tool)
+        return await _raising(self.run(turn, context.tool_call_id, text, tool))
 
 
 class ShellGuard(ToolGuard):
     """Each command is a call of its own: joined, an open quote in one could hide the next."""
 
-    def calls(self, turn: RunnerTurn, call: str, request: Any) -> Calls:
+    def calls(self, turn: RunnerTurn, call: str, request: Any) -> EventArgs:
         return {turn.event(call, at): {"command": each} for at, each in enumerate(request.commands or [""])}
 
     async def invoke(self, turn: RunnerTurn, request: Any) -> Any:
@@ -52,15 +52,13 @@ class ShellGuard(ToolGuard):
             action = replace(request.data.action, commands=[args["command"] for args in calls])
             return self.originals["executor"](replace(request, data=replace(request.data, action=action)))
 
-        return await self.run_or_raise(
-            turn, self.calls(turn, request.data.call_id, request.data.action), tool
-        )
+        return await _raising(self.run(turn, request.data.call_id, request.data.action, tool))
 
 
 class LocalShellGuard(ToolGuard):
     """The SDK cannot pause this one, and lets its exceptions end the run."""
 
-    def calls(self, turn: RunnerTurn, call: str, request: Any) -> Calls:
+    def calls(self, turn: RunnerTurn, call: str, request: Any) -> EventArgs:
         return {turn.event(call): request.model_dump(exclude={"type"}, exclude_none=True)}
 
     async def invoke(self, turn: RunnerTurn, request: Any) -> Any:
@@ -69,12 +67,14 @@ class LocalShellGuard(ToolGuard):
             return self.originals["executor"](replace(request, data=data))
 
         try:
-            return await self.run(turn, self.calls(turn, request.data.call_id, request.data.action), tool)
+            return await self.run(turn, request.data.call_id, request.data.action, tool)
         except FOR_MODEL as error:
             return error_text(error)
 
 
 class _Editor(Hook):
+    """The hook for a patch tool's editor, which has a method for each operation."""
+
     def __getattr__(self, name: str) -> Any:
         if name == "original":  # While it is being copied.
             raise AttributeError(name)
@@ -88,7 +88,7 @@ class PatchGuard(ToolGuard):
 
     runs = "editor", _Editor
 
-    def calls(self, turn: RunnerTurn, call: str, request: Any) -> Calls:
+    def calls(self, turn: RunnerTurn, call: str, request: Any) -> EventArgs:
         args = _operation({name: getattr(request, name) for name in _OPERATION})
         return {turn.event(call, _digest(args)): args}
 
@@ -96,7 +96,15 @@ class PatchGuard(ToolGuard):
         def tool(args: dict[str, Any]) -> Any:
             return getattr(self.originals["editor"], operation.type)(replace(operation, **args))
 
-        return await self.run_or_raise(turn, self.calls(turn, operation.call_id or "", operation), tool)
+        return await _raising(self.run(turn, operation.call_id or "", operation, tool))
+
+
+async def _raising(run: Awaitable[Any]) -> Any:
+    """For tools whose exceptions the SDK shows to the model."""
+    try:
+        return await run
+    except FOR_MODEL as error:
+        raise UserError(error_text(error)) from None
 
 
 def _operation(given: Mapping[str, Any]) -> dict[str, Any]:

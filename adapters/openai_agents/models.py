@@ -3,7 +3,8 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
-from functools import partial
+from functools import cache
+from inspect import getfullargspec
 from typing import Any
 
 from agents import Model, ModelProvider, ModelResponse, ModelSettings, ModelTracing, RunConfig
@@ -21,15 +22,8 @@ from .turn import RunnerTurn
 
 #: With a slash in a model's name, the SDK asks the model for its default settings.
 _ANY_MODEL = "govern/model"
-_ARGUMENTS = (
-    "system_instructions",
-    "input",
-    "model_settings",
-    "tools",
-    "output_schema",
-    "handoffs",
-    "tracing",
-)
+#: What `get_response` and `stream_response` take by position, after `self`.
+_ARGUMENTS = getfullargspec(Model.get_response).args[1:]
 
 
 class Models(ModelProvider):
@@ -40,33 +34,27 @@ class Models(ModelProvider):
         self._chosen, self._provider = config.model, config.model_provider
         if isinstance(outer := config.model_provider, Models):  # An agent as a tool inherits its caller's.
             self._chosen, self._provider = outer._chosen, outer._provider
-        self._named: dict[str | None, Model] = {}
+        self._named = cache(self._provider.get_model)
         self.config = replace(config, model=_ANY_MODEL, model_provider=self)
+
+    @property
+    def choice(self) -> Model | str | None:
+        return self._chosen or self._turn.agent.model
 
     def name(self) -> str:
         """The current model's name in the policy."""
-        chosen = self._chosen or self._turn.agent.model
-        name = chosen if isinstance(chosen, str) else getattr(self.resolved(), "model", None)
+        name = self.choice if isinstance(self.choice, str) else getattr(self.resolved(), "model", None)
         return name if isinstance(name, str) else type(self.resolved()).__name__
 
     def resolved(self) -> Model:
-        chosen = self._chosen or self._turn.agent.model
-        if isinstance(chosen, Model):
-            return chosen
-        if chosen not in self._named:
-            self._named[chosen] = self._provider.get_model(chosen)
-        return self._named[chosen]
-
-    def defaults(self) -> ModelSettings | None:
-        is_given = isinstance(self._chosen or self._turn.agent.model, Model)
-        return ModelSettings() if is_given else self.resolved().get_default_model_settings()
+        return self.choice if isinstance(self.choice, Model) else self._named(self.choice)
 
     def get_model(self, model_name: str | None) -> Any:
-        return _Governed(self._turn, self)
+        return _GovernedModel(self._turn, self)
 
 
 @Model.register
-class _Governed:
+class _GovernedModel:
     """Not a subclass, so that each of `Model`'s other methods is the real model's."""
 
     def __init__(self, turn: RunnerTurn, models: Models) -> None:
@@ -76,7 +64,8 @@ class _Governed:
         return getattr(self._model, name)
 
     def get_default_model_settings(self) -> ModelSettings | None:
-        return self._models.defaults()
+        is_given = isinstance(self._models.choice, Model)
+        return ModelSettings() if is_given else self._models.resolved().get_default_model_settings()
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
         request, mode = await self._request(args, kwargs), Mode(self._turn.gov)
@@ -133,7 +122,7 @@ class _Governed:
 
     def _heard(self, output: Sequence[Any], tokens: int) -> list[Any]:
         turn, written = self._turn, items.listed(output)
-        masked = ITEMS.rewritten(written, partial(turn.actor.hear, self._models.name(), tokens=tokens))
+        masked = ITEMS.heard(written, turn.actor, self._models.name(), tokens)
         turn.next_step()
         turn.paused, turn.judged, turn.unasked = [], {}, set()
         turn.said = items.words([item for item in masked if item.get("type") == "message"])

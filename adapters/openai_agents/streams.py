@@ -2,12 +2,20 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
 from itertools import count
-from typing import Any
+from typing import Any, get_args
 
-from openai.types import responses
+from openai.types.responses import ResponseOutputText, ResponseStreamEvent
 
+from govern.wire.responses_stream import events_of_item
+
+from .items import listed
 from .turn import RunnerTurn
 
+#: The SDK's class for each type of event.
+_EVENTS = {
+    get_args(kind.model_fields["type"].annotation)[0]: kind
+    for kind in get_args(get_args(ResponseStreamEvent)[0])
+}
 _STATES = ("created", "queued", "in_progress", "incomplete", "failed")
 
 
@@ -15,7 +23,7 @@ async def relayed(
     turn: RunnerTurn, source: AsyncIterator[Any], hear: Callable[[Sequence[Any], int], list[Any]]
 ) -> AsyncGenerator[Any]:
     numbers = count()
-    relay = _Relay(turn, hear)
+    relay = _StreamFilter(turn, hear)
     try:
         async for event in source:
             for each in await relay.take(event):
@@ -26,20 +34,21 @@ async def relayed(
             await close()
 
 
-class _Relay:
+class _StreamFilter:
+    """Turns each event of one response into those that may go out."""
+
     def __init__(self, turn: RunnerTurn, hear: Callable[[Sequence[Any], int], list[Any]]) -> None:
         self._turn, self._hear, self._offload = turn, hear, turn.gov.offload
         self.speech = turn.actor.speak()
         #: The text that is being spoken, as its newest delta.
         self._delta: Any = None
-        #: The places of the items and parts that have been announced, and of the parts spoken.
-        self._announced: set[tuple[int, ...]] = set()
-        self._spoken: set[tuple[int, int]] = set()
+        #: The `_place` of each event that has gone out ahead of the whole.
+        self._told: set[tuple[object, ...]] = set()
         self._done: list[Any] = []
 
     async def take(self, event: Any) -> list[Any]:
         """The events that may go out now. One of an unknown type is dropped."""
-        kind = event.type.removeprefix("response.")
+        kind, place = event.type.removeprefix("response."), _place(vars(event))
         if kind == "completed":
             return [*await self._rest(), *await self._completed(event)]
         if kind in _STATES:
@@ -51,18 +60,18 @@ class _Relay:
         if self._turn.actor.origin:  # Its words are for its caller, which gets them whole.
             return []
         if kind == "output_item.added" and event.item.type == "message":
-            self._announced.add((event.output_index,))
-            return [event.model_copy(update={"item": event.item.model_copy(update={"content": []})})]
-        if kind == "content_part.added" and event.part.type == "output_text":
-            self._announced.add((event.output_index, event.content_index))
-            return [event.model_copy(update={"part": _no_text()})]
-        if kind == "output_text.delta":
-            place = event.output_index, event.content_index
-            earlier = [] if place in self._spoken else await self._rest()
-            self._spoken.add(place)
+            events = [event.model_copy(update={"item": event.item.model_copy(update={"content": []})})]
+        elif kind == "content_part.added" and event.part.type == "output_text":
+            no_text = ResponseOutputText(type="output_text", text="", annotations=[])
+            events = [event.model_copy(update={"part": no_text})]
+        elif kind == "output_text.delta":
+            events = [] if place in self._told else await self._rest()
             self._delta = event
-            return earlier + self._said(await self._offload(self.speech.push, event.delta))
-        return await self._rest() if kind == "output_text.done" else []
+            events += self._said(await self._offload(self.speech.push, event.delta))
+        else:
+            return await self._rest() if kind == "output_text.done" else []
+        self._told.add(place)
+        return events
 
     async def _rest(self) -> list[Any]:
         return self._said(await self._offload(self.speech.close)) if self._delta else []
@@ -90,40 +99,12 @@ class _Relay:
 
     def _retold(self, index: int, item: Any) -> Iterator[Any]:
         """The events of a masked item that have not gone out yet."""
-        kind = getattr(item, "type", None)
-        place = {"output_index": index, "item_id": getattr(item, "id", None)}
-        if (index,) not in self._announced:
-            empty = {"message": {"content": []}, "function_call": {"arguments": ""}}.get(kind or "")
-            begun = item.model_copy(update=empty) if empty else item
-            yield _event("OutputItemAdded", "output_item.added", output_index=index, item=begun)
-        if kind == "function_call":
-            call = _events_of("FunctionCallArguments", "function_call_arguments", place)
-            yield call("Delta", delta=item.arguments)
-            yield call("Done", arguments=item.arguments, name=item.name)
-        elif kind == "message":
-            for at, part in enumerate(item.content):
-                within = place | {"content_index": at}
-                whole = _events_of("ContentPart", "content_part", within)
-                if (index, at) not in self._announced:
-                    yield whole("Added", part=_no_text() if part.type == "output_text" else part)
-                if part.type == "output_text":
-                    text = _events_of("Text", "output_text", within | {"logprobs": []})
-                    if (index, at) not in self._spoken:
-                        yield text("Delta", delta=part.text)
-                    yield text("Done", text=part.text)
-                yield whole("Done", part=part)
-        yield _event("OutputItemDone", "output_item.done", output_index=index, item=item)
+        for fields in events_of_item(*listed([item])):
+            if _place(fields := fields | {"output_index": index}) not in self._told:
+                event = _EVENTS[fields["type"]].model_construct(**fields)
+                is_whole = event.type == "response.output_item.done"
+                yield event.model_copy(update={"item": item}) if is_whole else event
 
 
-def _no_text() -> responses.ResponseOutputText:
-    return responses.ResponseOutputText(type="output_text", text="", annotations=[])
-
-
-def _event(title: str, kind: str, /, **fields: Any) -> Any:
-    empty = getattr(responses, f"Response{title}Event").model_construct(type=f"response.{kind}")
-    return empty.model_copy(update=fields)
-
-
-def _events_of(title: str, kind: str, place: dict[str, Any]) -> Callable[..., Any]:
-    """Makes the events of one thing, given a stage such as `Delta` or `Done`."""
-    return lambda stage, **fields: _event(title + stage, f"{kind}.{stage.lower()}", **place, **fields)
+def _place(event: dict[str, Any]) -> tuple[object, ...]:
+    return tuple(map(event.get, ("type", "output_index", "content_index")))

@@ -4,25 +4,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from agents import (
-    Agent,
-    ApplyPatchTool,
-    CodeInterpreterTool,
-    CustomTool,
-    FileSearchTool,
-    FunctionTool,
-    Handoff,
-    HostedMCPTool,
-    ImageGenerationTool,
-    LocalShellTool,
-    ProgrammaticToolCallingTool,
-    RunContextWrapper,
-    ShellTool,
-    Tool,
-    ToolSearchTool,
-    UserError,
-    WebSearchTool,
-)
+import agents
+from agents import Agent, Handoff, RunContextWrapper, Tool, UserError
 
 from govern import Refused
 
@@ -34,13 +17,13 @@ from .local import CustomGuard, LocalShellGuard, PatchGuard, ShellGuard
 from .turn import RunnerTurn
 
 _HOSTED = {
-    WebSearchTool: "web_search",
-    FileSearchTool: "file_search",
-    CodeInterpreterTool: "code_interpreter",
-    ImageGenerationTool: "image_generation",
-    HostedMCPTool: "mcp",
-    ToolSearchTool: "tool_search",
-    ProgrammaticToolCallingTool: "programmatic_tool_calling",
+    agents.WebSearchTool: "web_search",
+    agents.FileSearchTool: "file_search",
+    agents.CodeInterpreterTool: "code_interpreter",
+    agents.ImageGenerationTool: "image_generation",
+    agents.HostedMCPTool: "mcp",
+    agents.ToolSearchTool: "tool_search",
+    agents.ProgrammaticToolCallingTool: "programmatic_tool_calling",
 }
 _GUARD = "govern_guard"
 _installing = threading.Lock()
@@ -48,7 +31,7 @@ _installing = threading.Lock()
 
 def hosted_name(tool: Tool) -> str | None:
     """The policy's name for a tool that the provider runs."""
-    if isinstance(tool, ShellTool) and tool.executor is None:
+    if isinstance(tool, agents.ShellTool) and tool.executor is None:
         return "hosted_shell"
     return next((name for kind, name in _HOSTED.items() if isinstance(tool, kind)), None)
 
@@ -83,7 +66,9 @@ def has_own_approval(tool: Tool) -> bool:
     return bool(setting.original if isinstance(setting, Hook) else setting)
 
 
-class _HandOff(Guard):
+class _HandOffGuard(Guard):
+    """Judges a hand-off before it happens, and tells the model of a refusal."""
+
     def __init__(self, target: Handoff[Any, Any]) -> None:
         super().__init__(target)
         self.hook("on_invoke_handoff", self.invoke)
@@ -106,12 +91,12 @@ class _HandOff(Guard):
 
 
 _GUARDS: dict[type, Callable[[Any], Guard]] = {
-    FunctionTool: function_guard,
-    CustomTool: CustomGuard,
-    ShellTool: ShellGuard,
-    LocalShellTool: LocalShellGuard,
-    ApplyPatchTool: PatchGuard,
-    Handoff: _HandOff,
+    agents.FunctionTool: function_guard,
+    agents.CustomTool: CustomGuard,
+    agents.ShellTool: ShellGuard,
+    agents.LocalShellTool: LocalShellGuard,
+    agents.ApplyPatchTool: PatchGuard,
+    Handoff: _HandOffGuard,
 }
 
 

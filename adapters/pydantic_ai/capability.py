@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self
@@ -26,6 +26,10 @@ from .model import GovernedModel
 from .summaries import Summaries
 from .tools import Calls, GovernedToolset
 from .turn import CALLER, AgentTurn
+
+Context = RunContext[Any]
+#: The rest of the step that a hook wraps.
+Handler = Callable[[Any], Awaitable[Any]]
 
 _NOTHING = object()
 
@@ -74,7 +78,7 @@ class GovernCapability(hooks.AbstractCapability[Any]):
     def durable_unsupported_reason(self, spec: object) -> str:
         return "its model and tool wrappers would not run in the engine's workers"
 
-    async def for_run(self, ctx: RunContext[Any]) -> Self:
+    async def for_run(self, ctx: Context) -> Self:
         if ctx.realtime:  # Here, because WebRTC signaling runs no other hook.
             raise UserError("govern cannot check a realtime session. Use `run` or `run_stream`.")
         return copy(self)
@@ -91,7 +95,7 @@ class GovernCapability(hooks.AbstractCapability[Any]):
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return GovernedToolset(toolset, lambda: self._calls)
 
-    async def wrap_run(self, ctx: RunContext[Any], *, handler: hooks.WrapRunHandler) -> AgentRunResult[Any]:
+    async def wrap_run(self, ctx: Context, *, handler: hooks.WrapRunHandler) -> AgentRunResult[Any]:
         await self._begin(ctx)
         actor, is_paused = self._turn.actor, False
         try:
@@ -106,7 +110,7 @@ class GovernCapability(hooks.AbstractCapability[Any]):
             if not is_paused:
                 await actor.close_async()
 
-    async def _begin(self, ctx: RunContext[Any]) -> None:
+    async def _begin(self, ctx: Context) -> None:
         if ctx.agent is None or not (name := ctx.agent.name):
             raise UserError("A governed agent needs a name, the one that the policy knows it by.")
         turn, stamp = AgentTurn(self._roster), newest_stamp(each.metadata for each in ctx.messages)
@@ -141,7 +145,7 @@ class GovernCapability(hooks.AbstractCapability[Any]):
         actor.close()  # It was called by a decorated agent, so this is a new grant, which has to be narrowed.
         return roster.enter(name, request)
 
-    async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
+    async def after_run(self, ctx: Context, *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
         if added := result.new_messages():
             await self._calls.settle(added[-1].parts)
             await self._turn.scrub(added)  # A value may be learned after it was first written.
@@ -153,14 +157,12 @@ class GovernCapability(hooks.AbstractCapability[Any]):
             result.output = await self._masked(self._unmasked(result.output))
         return result
 
-    async def on_run_error(self, ctx: RunContext[Any], *, error: BaseException) -> AgentRunResult[Any]:
+    async def on_run_error(self, ctx: Context, *, error: BaseException) -> AgentRunResult[Any]:
         if isinstance(error, Exception):
             await self._turn.scrub(self._messages)
         raise error
 
-    async def before_node_run(
-        self, ctx: RunContext[Any], *, node: hooks.AgentNode[Any]
-    ) -> hooks.AgentNode[Any]:
+    async def before_node_run(self, ctx: Context, *, node: hooks.AgentNode[Any]) -> hooks.AgentNode[Any]:
         if isinstance(node, UserPromptNode):
             if node.user_prompt is not None:
                 node.user_prompt = self._prompt
@@ -169,18 +171,14 @@ class GovernCapability(hooks.AbstractCapability[Any]):
         return node
 
     async def wrap_node_run(
-        self, ctx: RunContext[Any], *, node: hooks.AgentNode[Any], handler: hooks.WrapNodeRunHandler[Any]
+        self, ctx: Context, *, node: hooks.AgentNode[Any], handler: hooks.WrapNodeRunHandler[Any]
     ) -> hooks.NodeResult[Any]:
         # Not around the whole run: that would include the body of the caller's `async with`.
         with self._turn.acting():
             return await handler(node)
 
     async def wrap_model_request(
-        self,
-        ctx: RunContext[Any],
-        *,
-        request_context: ModelRequestContext,
-        handler: hooks.WrapModelRequestHandler,
+        self, ctx: Context, *, request_context: ModelRequestContext, handler: hooks.WrapModelRequestHandler
     ) -> m.ModelResponse:
         self._messages = ctx.messages
         await self._calls.settle(ctx.messages[-1].parts)
@@ -194,7 +192,7 @@ class GovernCapability(hooks.AbstractCapability[Any]):
         return response
 
     async def prepare_model_request(
-        self, ctx: RunContext[Any], request_context: ModelRequestContext
+        self, ctx: Context, request_context: ModelRequestContext
     ) -> ModelRequestContext:
         await self._summaries.restore_rules(ctx.messages)
         # System text, queued messages and what hooks supply pass no model or tool before they are traced.
@@ -208,14 +206,8 @@ class GovernCapability(hooks.AbstractCapability[Any]):
         return request_context
 
     async def wrap_tool_validate(
-        self,
-        ctx: RunContext[Any],
-        *,
-        call: m.ToolCallPart,
-        tool_def: ToolDefinition,
-        args: hooks.RawToolArgs,
-        handler: hooks.WrapToolValidateHandler,
-    ) -> hooks.ValidatedToolArgs:
+        self, ctx: Context, *, call: m.ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Handler
+    ) -> Any:
         self._calls.propose(call)
         validated = await handler(args)
         if tool_def.kind == "external":
@@ -223,26 +215,13 @@ class GovernCapability(hooks.AbstractCapability[Any]):
         return validated
 
     async def on_tool_validate_error(
-        self,
-        ctx: RunContext[Any],
-        *,
-        call: m.ToolCallPart,
-        tool_def: ToolDefinition,
-        args: hooks.RawToolArgs,
-        error: ValidationError | ModelRetry,
-    ) -> hooks.ValidatedToolArgs:
+        self, ctx: Context, *, call: m.ToolCallPart, tool_def: ToolDefinition, args: Any, error: Exception
+    ) -> Any:
         if tool_def.kind == "external" or not self._calls.postpone(call):
             raise error
         return replace(call, args=args).args_as_dict()
 
-    async def wrap_output_validate(
-        self,
-        ctx: RunContext[Any],
-        *,
-        output_context: OutputContext,
-        output: hooks.RawOutput,
-        handler: hooks.WrapOutputValidateHandler,
-    ) -> Any:
+    async def wrap_output_validate(self, ctx: Context, *, output: Any, handler: Handler, **_: Any) -> Any:
         if ctx.partial_output:
             return await handler(output)
         revealed = await self._turn.actor.reveal_async(output)
@@ -255,12 +234,7 @@ class GovernCapability(hooks.AbstractCapability[Any]):
         raise ModelRetry(await self._turn.masked(fault))
 
     async def wrap_output_process(
-        self,
-        ctx: RunContext[Any],
-        *,
-        output_context: OutputContext,
-        output: Any,
-        handler: hooks.WrapOutputProcessHandler,
+        self, ctx: Context, *, output_context: OutputContext, output: Any, handler: Handler
     ) -> Any:
         """Validators and output functions are the agent's own code. The spans around them are not."""
         turn = self._turn
@@ -284,14 +258,10 @@ class GovernCapability(hooks.AbstractCapability[Any]):
         self._told = await turn.passed(turn.actor.answer, self._unmasked(output))
         return self._told
 
-    async def before_output_process(
-        self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any
-    ) -> Any:
+    async def before_output_process(self, ctx: Context, *, output: Any, **_: Any) -> Any:
         return self._unmasked(output)
 
-    async def after_output_process(
-        self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any
-    ) -> Any:
+    async def after_output_process(self, ctx: Context, *, output: Any, **_: Any) -> Any:
         return output if ctx.partial_output else await self._masked(output)
 
     async def _masked(self, output: Any) -> Any:

@@ -4,7 +4,6 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -73,7 +72,7 @@ class GovernedModel(WrapperModel):
             messages = self.wrapped.prepare_messages(self._unprepared, parameters)
         await turn.gov.offload(offer, turn.actor, self.model_name, [t.kind for t in parameters.native_tools])
         parts: list[Any] = [*messages, *(parameters.instruction_parts or ())]
-        asked = await turn.gov.offload(PARTS.rewritten, parts, partial(turn.actor.ask, self.model_name))
+        asked = await turn.gov.offload(PARTS.asked, parts, turn.actor, self.model_name)
         if parameters.instruction_parts:
             parameters = replace(parameters, instruction_parts=asked[len(messages) :])
         return asked[: len(messages)], parameters

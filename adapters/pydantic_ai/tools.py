@@ -18,7 +18,7 @@ from govern.wire.shapes import placeholders
 from ..kit.modes import Mode
 from ..kit.tools import FOR_MODEL, error_text, recorded, run_tool
 from ..kit.turns import holding
-from .arguments import validated, with_edits
+from .arguments import Args, validated, with_edits
 from .content import CONTENT
 from .turn import CALLER, AgentTurn, Delegator
 
@@ -29,11 +29,11 @@ _EDITS = "govern_edits"
 
 
 @dataclass
-class PendingCall:
+class _Proposal:
     """A call between its validation and its execution."""
 
     id: str
-    args: dict[str, Any]
+    args: Args
     #: Whether it failed validation only for now, because a placeholder may stand for a number.
     is_postponed: bool = False
 
@@ -43,7 +43,7 @@ class Calls:
 
     def __init__(self, turn: AgentTurn, delegating: Collection[str], history: Sequence[ModelMessage]) -> None:
         self._turn, self._gov, self._actor, self._delegating = turn, turn.gov, turn.actor, delegating
-        self._proposals: dict[str, PendingCall] = {}
+        self._proposals: dict[str, _Proposal] = {}
         #: Admitted calls whose results come from outside the run.
         self._deferred: dict[str, ToolUse] = {}
         self._written: dict[str, ToolCallPart] = {}
@@ -55,7 +55,7 @@ class Calls:
 
     def propose(self, call: ToolCallPart) -> None:
         args = call.args_as_dict()
-        self._proposals[call.tool_call_id] = PendingCall(self._id(call.tool_call_id, args), args)
+        self._proposals[call.tool_call_id] = _Proposal(self._id(call.tool_call_id, args), args)
 
     def postpone(self, call: ToolCallPart) -> bool:
         proposal = self._proposals[call.tool_call_id]
@@ -104,14 +104,10 @@ class Calls:
             part.content, part.outcome = error_text(refusal), "failed"
 
     async def run(
-        self,
-        toolset: AbstractToolset[Any],
-        args: dict[str, Any],
-        ctx: RunContext[Any],
-        tool: ToolsetTool[Any],
+        self, toolset: AbstractToolset[Any], args: Args, ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         name, call_id = tool.tool_def.name, ctx.tool_call_id or ""
-        proposal = self._proposals.pop(call_id, None) or PendingCall(self._id(call_id), args)
+        proposal = self._proposals.pop(call_id, None) or _Proposal(self._id(call_id), args)
         if ctx.tool_call_approved:
             await self._review(proposal.id, True, None)
         call = partial(toolset.call_tool, name, ctx=ctx, tool=tool)
@@ -123,25 +119,18 @@ class Calls:
             with self._turn.acting(proposal.id):
                 return await self._turn.masked(await call(args))
         except FOR_MODEL as error:
-            if not (
-                isinstance(error, NeedsApproval) and error.decision.id == proposal.id and self._can_pause(ctx)
-            ):
-                raise _told(error) from None
-            why = {"run": self._actor.run, "event": proposal.id, "reason": error.decision.reason}
-            raise ApprovalRequired({"govern": why}) from None
+            if isinstance(error, NeedsApproval) and error.decision.id == proposal.id and self._can_pause(ctx):
+                why = {"run": self._actor.run, "event": proposal.id, "reason": error.decision.reason}
+                raise ApprovalRequired({"govern": why}) from None
+            raise _told(error) from None
 
     async def _use(
-        self,
-        call: Any,
-        args: dict[str, Any],
-        ctx: RunContext[Any],
-        tool: ToolsetTool[Any],
-        proposal: PendingCall,
+        self, call: Any, args: Args, ctx: RunContext[Any], tool: ToolsetTool[Any], proposal: _Proposal
     ) -> Any:
         written, proposal.args = proposal.args, with_edits(proposal.args, args, ctx, tool)
         use = await self._admit(tool.tool_def.name, proposal)
 
-        async def invoke(restored: dict[str, Any]) -> Any:
+        async def invoke(restored: Args) -> Any:
             if not proposal.is_postponed and restored == proposal.args:
                 return await call(args)
             # A hook may add an argument that the model is not shown, and that would not validate.
@@ -167,7 +156,7 @@ class Calls:
         if (call := self._written.get(call_id)) is None:
             return result  # The framework refuses it.
         edits = (self._response.metadata or {}).get(_EDITS, {}) if self._response else {}
-        proposal = PendingCall(self._id(call_id), edits.get(call_id, call.args_as_dict()))
+        proposal = _Proposal(self._id(call_id), edits.get(call_id, call.args_as_dict()))
         try:
             use = await self._admit(call.tool_name, proposal)
             if use.has_run:
@@ -185,13 +174,13 @@ class Calls:
             return replace(result, metadata=CONTENT.as_one(result.metadata, self._actor.mask))
         return result
 
-    async def _admit(self, tool: str, proposal: PendingCall) -> ToolUse:
+    async def _admit(self, tool: str, proposal: _Proposal) -> ToolUse:
         return await self._actor.call_async(tool, proposal.args, id=proposal.id)
 
     async def _review(self, id: str, approved: bool, by: str | None) -> None:
         await self._actor.review_async(id, approved=approved, by=by or _UNNAMED)
 
-    def _id(self, call_id: str, args: dict[str, Any] | None = None) -> str:
+    def _id(self, call_id: str, args: Args | None = None) -> str:
         """A call that an approver has edited is another event."""
         id, written = f"{self._turn.step}:{call_id}", self._written.get(call_id)
         if args is None or written is None or args == written.args_as_dict():
@@ -211,7 +200,7 @@ class GovernedToolset(WrapperToolset[Any]):
     calls: Callable[[], Calls]
 
     async def call_tool(
-        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+        self, name: str, tool_args: Args, ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         return await self.calls().run(self.wrapped, tool_args, ctx, tool)
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from pydantic_ai.messages import ModelMessage, ModelResponse
@@ -50,11 +49,12 @@ class AgentTurn(Turn):
 
     async def scrub(self, parts: Sequence[Any]) -> None:
         """Mask messages, or parts, that the framework already holds."""
-        overwrite(parts, await self.gov.offload(PARTS.rewritten, parts, self.actor.mask))
+        overwrite(parts, await self.gov.offload(PARTS.masked, parts, self.actor))
 
     async def hear(self, model: str, response: ModelResponse) -> ModelResponse:
-        hear = partial(self.actor.hear, model, tokens=response.usage.total_tokens)
-        [heard] = await self.gov.offload(PARTS.rewritten, [response], hear)
+        [heard] = await self.gov.offload(
+            PARTS.heard, [response], self.actor, model, response.usage.total_tokens
+        )
         self.next_step()
         self.mark(heard)
         return heard
