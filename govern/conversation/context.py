@@ -49,6 +49,8 @@ class Frame:
 
 @dataclass(slots=True)
 class _Using:
+    """A block in which a frame is the current one."""
+
     variable: ContextVar[Frame | None]
     frame: Frame | None
     token: Token[Frame | None] = field(init=False)

@@ -17,7 +17,7 @@ SKILL_COMMAND = "PreSkillShellCommand"
 _BLOCKING = 2
 
 
-class Reply(NamedTuple):
+class Exit(NamedTuple):
     """How the hook's process ends."""
 
     status: int
@@ -25,24 +25,21 @@ class Reply(NamedTuple):
     err: str
 
 
-def reply(answer: Answer) -> Reply:
-    return Reply(0, json.dumps(answer) + "\n", "")
+def reply(answer: Answer) -> Exit:
+    return Exit(0, json.dumps(answer) + "\n", "")
 
 
-def failure(host: str, data: bytes, cause: str) -> Reply:
+def failure(host: str, data: bytes, cause: str) -> Exit:
     """For an input that could not be judged. What it guards is blocked."""
     reason = f"This could not be judged: {cause.removesuffix('.')}."
     try:
         hook = json.loads(data)
-        if isinstance(event := hook["hook_event_name"], str) and event.strip() not in (
-            "",
-            "PreToolUse",
-            SKILL_COMMAND,
-        ):
+        event = hook["hook_event_name"]
+        if isinstance(event, str) and event.strip() not in ("", "PreToolUse", SKILL_COMMAND):
             return reply(refusal(host, hook, reason))
     except (ValueError, LookupError, TypeError, RecursionError):
         pass
-    return Reply(_BLOCKING, "", _signed(reason) + "\n")
+    return Exit(_BLOCKING, "", _signed(reason) + "\n")
 
 
 def refusal(host: str, hook: dict[str, Any], reason: str) -> Answer:
@@ -62,11 +59,9 @@ def refusal(host: str, hook: dict[str, Any], reason: str) -> Answer:
             return {"continue": False, "stopReason": _signed(reason)}
         case "UserPromptSubmit":
             return block | (_specific(event, suppressOriginalPrompt=True) if host == CLAUDE_CODE else {})
-        case "Stop" | "SubagentStop" if not hook.get(
-            "stop_hook_active"
-        ):  # Blocking again could loop for ever.
+        case "Stop" | "SubagentStop" if not hook.get("stop_hook_active"):
             return block
-        case "Stop" | "SubagentStop":
+        case "Stop" | "SubagentStop":  # Blocking again could loop for ever.
             return notice(f"Do not rely on this answer. {reason}")
     return notice(reason)
 

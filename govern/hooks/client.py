@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from govern.hooks.answers import Reply, failure
+from govern.hooks.answers import Exit, failure
 from govern.hooks.options import PYTHON, Options
 
 #: A host lets a call through when its hook times out, so the hook gives up first.
@@ -51,7 +51,7 @@ def main(options: Options) -> int:
     return reply.status
 
 
-def _answer(options: Options, data: bytes) -> Reply:
+def _answer(options: Options, data: bytes) -> Exit:
     if not options.store:
         return failure(options.host, data, "a hook's store has to be a folder or a database")
     if options.keep_alive and os.name == "posix":
@@ -86,7 +86,7 @@ def _inside(folder: str) -> Iterator[None]:
         os.close(before)
 
 
-def _ask(options: Options, data: bytes) -> Reply | None:
+def _ask(options: Options, data: bytes) -> Exit | None:
     """None if no helper answers. One that is about to leave closes the connection without judging."""
     name = socket_name(options)
     with suppress(OSError, ValueError, TypeError), socket.socket(socket.AF_UNIX) as connection:
@@ -97,11 +97,11 @@ def _ask(options: Options, data: bytes) -> Reply | None:
         connection.sendall(data)
         connection.shutdown(socket.SHUT_WR)
         with connection.makefile("rb") as stream:
-            return Reply(*json.loads(stream.read()))
+            return Exit(*json.loads(stream.read()))
     return None
 
 
-def _ask_anew(options: Options, data: bytes) -> Reply | None:
+def _ask_anew(options: Options, data: bytes) -> Exit | None:
     """Start a helper, unless another hook does while this one waits for its turn."""
     import fcntl
     import subprocess

@@ -16,14 +16,14 @@ from govern.hooks.answers import SKILL_COMMAND, Answer
 from govern.hooks.disk import Disk
 from govern.hooks.notes import Notebook, Question, digest
 from govern.hooks.options import CLAUDE_CODE, Options
-from govern.hooks.team import Sender, Team
+from govern.hooks.team import Sender, Senders
 from govern.policy.exempting import exempting_lines
 from govern.policy.shell.footprint import OVERWRITES
 from govern.store import location
 from govern.wire.coding import SUBAGENT, placed, prompt_items, task_of
 from govern.wire.items import UNKNOWN_MODEL, Text, agent_name
 from govern.wire.refusals import refusal_text
-from govern.wire.shapes import as_text, first, name, placeholders
+from govern.wire.shapes import as_text, first, listed, name, placeholders
 
 EVENTS = (
     "SessionStart",
@@ -63,7 +63,7 @@ class Conversation:
             with notebook.editing() as notes:
                 notes.folder = digest(self._cwd)
         terms = run.terms()  # The role is the one that it began with, as the policy is.
-        self._team = Team(run, notebook, {"agent": terms.agent, "grant": terms.start})
+        self._senders = Senders(run, notebook, {"agent": terms.agent, "grant": terms.start})
         self._notes = notebook.read()
 
     def answer(self) -> Answer:
@@ -86,7 +86,9 @@ class Conversation:
 
     @cached_property
     def _sender(self) -> Sender:
-        return self._team.sender(self._subagent, agent_name(name(self._hook.get("agent_type")) or SUBAGENT))
+        return self._senders.sender(
+            self._subagent, agent_name(name(self._hook.get("agent_type")) or SUBAGENT)
+        )
 
     def _briefing(self) -> Answer:
         rules = dict.fromkeys(self._run.briefing(self._sender["agent"]) if self._run.is_enforced() else ())
@@ -105,7 +107,7 @@ class Conversation:
             raise InputError("the hook's input needs 'prompt' as text")
         sender = self._sender
         if self._subagent:
-            decisions = [self._team.prompt(self._subagent, prompt)]
+            decisions = [self._senders.prompt(self._subagent, prompt)]
         else:
             said = {"type": "message", "agent": USER, "to": sender["agent"]}
             shown = {
@@ -131,13 +133,12 @@ class Conversation:
         folder = self._cwd if is_moved else None
         (tool, args), use = self._call_of(folder, self._disk.overwrites), ToolCall(self._run, call)
         task, judged = task_of(tool, args), args
-        if (
-            task and task.argument in args
-        ):  # Its reader is the subagent, so the tool needs none of its values.
+        if task and task.argument in args:
+            # Its reader is the subagent, so the tool needs none of its values.
             judged = args | {task.argument: self._run.ask(Show(None, task.text))}
         decisions = [called := use.judge(self._sender, tool, judged)]
         if task and (called.admitted or called.verdict == "escalate"):
-            decisions.append(self._team.delegate(call, self._subagent, task))
+            decisions.append(self._senders.delegate(call, self._subagent, task))
         if refused := [each for each in decisions if not each.admitted]:
             # A held call has no content, so a yes at the host's prompt would run it with its placeholders.
             is_final = not (task or placeholders(args))
@@ -162,7 +163,7 @@ class Conversation:
                 "Here, values and their placeholders cannot be exchanged in a call; leave them out."
             )
         if task:
-            self._team.end_task(call)
+            self._senders.end_task(call)
         if called.admitted:
             use.report("The call was not run.", failed=True)
         return answer
@@ -198,7 +199,7 @@ class Conversation:
         approved = self._approved(call) if call in self._notes.asked else None
         call = approved.id if approved else call
         if task_of(tool, {}) and (failed or first(output, "status") == "completed"):
-            self._team.end_task(call)
+            self._senders.end_task(call)
         shown = self._hook.get("error") or "failed" if failed else outputs.shown(output)
         decision = ToolCall(self._run, call).report(shown, failed=failed, id=f"{call}:result")
         if failed:
@@ -229,11 +230,10 @@ class Conversation:
 
     def _missed_edit(self) -> Answer:
         """Claude Code looks for an edit's old text before any hook runs, and gives no advice."""
-        calls = self._hook.get("tool_calls")
         is_missed = any(
             placeholders(first(first(call, "tool_input"), "old_string"))
             and "not found" in as_text(first(call, "tool_response"))
-            for call in (calls if isinstance(calls, list) else ())
+            for call in listed(self._hook.get("tool_calls"))
         )
         return answers.context(self._event, _EDIT_AROUND if is_missed else "")
 
@@ -260,9 +260,9 @@ class Conversation:
                 required(self._hook, "agent_id") in self._notes.subagents or self._hook.get("agent_type")
             ):
                 return {}  # The host's own work, such as writing a summary.
-            decision = self._team.give_back(self._sender, text)
+            decision = self._senders.give_back(self._sender, text)
             if not decision.admitted and self._hook.get("stop_hook_active"):
-                self._team.give_back(self._sender)
+                self._senders.give_back(self._sender)
         elif text.strip():
             decision = self._run.admit({"type": "message", **self._sender, "to": USER, "text": text})
         else:
@@ -283,15 +283,8 @@ class Conversation:
             console = f"{self._options.sidecar.rstrip('/')}/console"
             advice = f"Ask the user to have {held} approved at {console}, then try again unchanged."
         else:
-            approve = [
-                "govern",
-                "approve",
-                "--store",
-                location.shown(self._options.store),
-                "--",
-                self._run.run,
-            ]
-            commands = " && ".join(shlex.join([*approve, each.id]) for each in refused)
+            approve = ["govern", "approve", "--store", location.shown(self._options.store), "--"]
+            commands = " && ".join(shlex.join([*approve, self._run.run, each.id]) for each in refused)
             advice = (
                 f"Ask the user to run this in a terminal of their own, then try again unchanged: {commands}"
             )

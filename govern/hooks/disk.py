@@ -13,6 +13,8 @@ _SHELL = Tool(shell="command")
 
 
 class Disk(NamedTuple):
+    """The facts about the agent's files that one hook needs."""
+
     #: The root of the repository that the agent works in.
     root: str | None
     #: The files that a command would make from their templates, but which are there already.

@@ -15,7 +15,7 @@ from govern.engine.interceptor import Interceptor
 from govern.engine.protocol import Engine
 from govern.engine.transport import SidecarError, Transport
 from govern.hooks import answers
-from govern.hooks.answers import Answer, Reply
+from govern.hooks.answers import Answer, Exit
 from govern.hooks.client import PATIENCE
 from govern.hooks.conversation import CLAUDE_CODE_EVENTS, Conversation, required
 from govern.hooks.developer import credential_for
@@ -50,7 +50,7 @@ class _Replier(ABC):
     def __init__(self, options: Options) -> None:
         self._options = options
 
-    def reply(self, data: bytes) -> Reply:
+    def reply(self, data: bytes) -> Exit:
         """Never raises: whatever goes wrong blocks."""
         try:
             hook = _parsed(data)

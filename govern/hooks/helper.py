@@ -28,6 +28,8 @@ def _databases() -> set[int]:
 
 
 class Helper:
+    """Answers hooks on a socket in the store's folder."""
+
     def __init__(self, options: Options) -> None:
         from govern.hooks.handler import handler_for
 

@@ -13,7 +13,9 @@ from govern.store.store import Store
 _KEPT = 256
 
 
-class Delegation(BaseModel):
+class Subagent(BaseModel):
+    """An agent that was given a task, whether or not the host has started it."""
+
     agent: str
     #: The host's id for the subagent that delegated; None for the main agent.
     parent: str | None = None
@@ -35,7 +37,7 @@ class Question(BaseModel):
 
 
 class Notes(BaseModel):
-    """It outlives a release, so it is a permanent format."""
+    """What the hooks of one run remember. It outlives a release, so it is a permanent format."""
 
     #: A digest of the folder in which the conversation began.
     folder: str | None = None
@@ -45,11 +47,13 @@ class Notes(BaseModel):
     #: Why an agent must not go on to its model, by the host's id for it; the main agent's is empty.
     halts: dict[str, str] = {}
     #: Delegations whose subagent has not started yet.
-    tasks: list[Delegation] = []
-    subagents: dict[str, Delegation] = {}
+    tasks: list[Subagent] = []
+    subagents: dict[str, Subagent] = {}
 
 
 class Notebook:
+    """Reads and edits the notes of one run."""
+
     def __init__(self, store: Store, run: str) -> None:
         self._store, self.run = store, run
 

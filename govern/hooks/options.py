@@ -12,6 +12,8 @@ _NO_FOLDER = "://", "password=", "postgresql:", "postgres:"
 
 
 class Options(NamedTuple):
+    """The settings of one hook."""
+
     host: str
     policy: str = ""
     store: str = ".govern"
@@ -28,6 +30,8 @@ class Options(NamedTuple):
         if len(words) % 2 == 0 or words[0] not in HOSTS or not flags.keys() >= set(words[1::2]):
             return None
         given = {flags[flag]: value for flag, value in zip(words[1::2], words[2::2], strict=True)}
+        if len(given) < len(words[1::2]):  # A flag is repeated.
+            return None
         seconds = given.pop("keep_alive", str(cls._field_defaults["keep_alive"]))
         is_whole = (
             given.keys().isdisjoint(("policy", "store")) if given.get("sidecar") else given.get("policy")

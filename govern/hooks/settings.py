@@ -112,13 +112,10 @@ def gaps(file: Path, *, masks: bool) -> Iterator[tuple[str, str]]:
 
 
 def _decoded(data: bytes) -> str:
-    try:
-        return data.decode(encoding_of(data[:4]))
-    except UnicodeError:
-        try:
-            return data.decode("cp1252")  # What Windows programs call "ANSI".
-        except UnicodeError:
-            raise InputError("this is no text file") from None
+    for encoding in encoding_of(data[:4]), "cp1252":  # What Windows programs call "ANSI".
+        with suppress(UnicodeError):
+            return data.decode(encoding)
+    raise InputError("this is no text file")
 
 
 def _add(options: Options, settings: Json, text: str) -> bool:

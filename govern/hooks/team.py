@@ -7,13 +7,15 @@ subagent then reports only an id and a type, so it takes the newest open task fo
 from govern import Decision, Denied
 from govern._util.values import Json
 from govern.conversation.driver import Driver
-from govern.hooks.notes import Delegation, Notebook, Notes
+from govern.hooks.notes import Notebook, Notes, Subagent
 from govern.wire.coding import Task
 
 Sender = dict[str, Json]
 
 
-class Team:
+class Senders:
+    """Finds the agent and grant behind each hook, and keeps the subagents' grants in step with the host."""
+
     def __init__(self, run: Driver, notebook: Notebook, root: Sender) -> None:
         self._run, self._notebook, self._root = run, notebook, root
 
@@ -31,12 +33,12 @@ class Team:
                 notes.subagents[subagent] = held
         return _sender(held)
 
-    def _enrol(self, subagent: str, agent: str) -> Delegation:
+    def _enrol(self, subagent: str, agent: str) -> Subagent:
         with self._notebook.editing() as notes:
             if subagent not in notes.subagents:
                 task = next((each for each in reversed(notes.tasks) if each.agent == agent), None)
                 notes.tasks = [each for each in notes.tasks if each is not task]
-                notes.subagents[subagent] = task or Delegation(agent=agent)
+                notes.subagents[subagent] = task or Subagent(agent=agent)
             return notes.subagents[subagent]
 
     def delegate(self, call: str, parent: str | None, task: Task) -> Decision:
@@ -45,7 +47,7 @@ class Team:
         if decision.admitted and not decision.repeat:
             with self._notebook.editing() as notes:
                 notes.tasks.append(
-                    Delegation(agent=task.agent, parent=parent, grant=decision.id, awaits_task=True)
+                    Subagent(agent=task.agent, parent=parent, grant=decision.id, awaits_task=True)
                 )
         return decision
 
@@ -79,7 +81,7 @@ def _grant(call: str) -> str:
     return f"{call}:task"
 
 
-def _sender(held: Delegation) -> Sender:
+def _sender(held: Subagent) -> Sender:
     return {"agent": held.agent, "grant": held.grant}
 
 

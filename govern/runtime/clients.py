@@ -19,7 +19,7 @@ from govern.conversation.exchange import AskAgain, Exchange, Failure
 from govern.conversation.host import Host
 from govern.conversation.request import Caller
 from govern.engine.interceptor import Interceptor
-from govern.errors import InputError, NeedsApproval, Refused
+from govern.errors import Denied, InputError, NeedsApproval, Refused
 from govern.wire import sse
 from govern.wire.endpoints import endpoint_at
 from govern.wire.rejections import Rejection, rejection_for, unknown_endpoint
@@ -265,7 +265,8 @@ class _Trip:
     def _rejection(self, error: Exception) -> Rejection:
         """Raise a refusal, or the transport's error. Anything else gets the proxy's response."""
         if isinstance(error, Refused):
-            raise _sdk_refusal(type(error), self._route.provider)(error.decision, error.run) from None
+            kind = _sdk_refusal(isinstance(error, NeedsApproval), self._route.provider)
+            raise kind(error.decision, error.run) from None
         if error is self._transport_error:
             raise error
         return rejection_for(error)
@@ -290,7 +291,9 @@ def _kept(headers: Any) -> list[tuple[str, str]]:
 
 
 @cache
-def _sdk_refusal(kind: type[Refused], provider: str) -> type[Refused]:
+def _sdk_refusal(is_held: bool, provider: str) -> type[Refused]:
     """Two of the SDKs take any error but their own for a broken connection, and try again."""
-    own = getattr(sys.modules[provider], _SDK_ERRORS[provider]) if provider in _SDK_ERRORS else Exception
-    return kind if issubclass(kind, own) else type(kind.__name__, (kind, own), {})
+    kind = NeedsApproval if is_held else Denied
+    if provider not in _SDK_ERRORS:
+        return kind
+    return type(kind.__name__, (kind, getattr(sys.modules[provider], _SDK_ERRORS[provider])), {})
