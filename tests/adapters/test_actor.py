@@ -44,6 +44,30 @@ def test_a_tool_gets_the_spelling_that_the_model_wrote(gov):
     assert lead.ask("remote", [args]) == [args]
 
 
+def test_a_value_that_the_model_wrote_as_a_text_is_denied_as_an_argument(gov):
+    lead = gov.enter("lead", "Go.")
+    looked_up(lead, {"born": "1980-03-04"})
+    clerk = lead.delegate("clerk", "Go.")
+    (command,) = clerk.hear("remote", ["echo 1980-03-04"])
+    with pytest.raises(Denied, match="may not receive identity"):
+        clerk.call("shell", {"command": command, "timeout": 5})
+
+
+def test_a_placeholder_stays_one_only_if_the_model_wrote_it(gov):
+    lead = gov.enter("lead", "Go.")
+    args = {"text": looked_up(lead, {"born": "1980-03-04"})["born"]}
+    for _ in range(2):
+        with pytest.raises(Denied, match="may not receive identity"):
+            lead.call("mail", args)
+    assert lead.call("mail", *lead.hear("remote", [args])).args == args
+
+
+def test_a_briefing_explains_placeholders_only_where_there_can_be_some(gov):
+    assert "placeholder" in gov.enter("lead", "Go.").briefing()
+    plain = Governor({"constraints": POLICY["constraints"]}, ":memory:").enter("lead", "Go.").briefing()
+    assert plain == "These rules are enforced on what you do:\n* Ask first."
+
+
 def test_a_number_and_a_type_come_back(gov):
     @dataclass
     class Card:

@@ -152,7 +152,9 @@ def test_a_helper_does_not_log_to_a_deleted_database():
     assert (STORE / "govern.db").exists()
 
 
-@pytest.mark.parametrize("options", [("--store", ":memory:"), ("--store", "policy.yaml"), ("--polcy", "a")])
+@pytest.mark.parametrize(
+    "options", [("--store", ":memory:"), ("--store", "policy.yaml"), ("--polcy", "a"), ("--policy", "coding")]
+)
 def test_a_mistake_in_the_command_blocks_the_call(options):
     done = hook("c1", *options)
     assert done.returncode == 2 or '"deny"' in done.stdout
