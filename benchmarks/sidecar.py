@@ -220,9 +220,8 @@ async def measure(urls: dict[str, str], token: str, sidecar: int, total: int) ->
             ours, theirs = await compared(chat(urls["govern"] + path), chat(urls["hop"]), 200, 1)
             print(f"a call {name}: {ours * 1e3:.2f} ms, {ours / theirs:.1f} times {theirs * 1e3:.2f} ms")
         ours, theirs = await beside(heavy, decide)
-        print(
-            f"99th percentile beside a heavy run: {ours * 1e3:.0f} ms, {ours / theirs:.1f} times that alone"
-        )
+        times = f"{ours / theirs:.1f} times {theirs * 1e3:.0f} ms without it"
+        print(f"99th percentile beside a heavy run: {ours * 1e3:.0f} ms, {times}")
         print(f"whole streams: {sum(await asyncio.gather(*map(whole_stream, range(200))))} of 200 at once")
         sizes = []
         for _ in range(5):

@@ -5,9 +5,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapp
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from time import thread_time
-from typing import TypeVar
-from weakref import WeakValueDictionary
 
 import aiohttp
 from starlette.requests import Request
@@ -21,26 +18,23 @@ from govern.conversation.approvals import Approval, Approvals
 from govern.conversation.driver import Driver, run_id, user_of
 from govern.engine.interceptor import Interceptor
 from govern.engine.reporting import report_notice
-from govern.errors import InputError, StoreError
+from govern.errors import InputError
 from govern.events import User
 from govern.sidecar.credentials import Credential, Credentials, Kind, unauthorized
 from govern.sidecar.oidc import Issuer
 from govern.sidecar.policies import DEFAULT, Policies
+from govern.sidecar.scheduler import Scheduler
 from govern.sidecar.settings import Settings, secure
 from govern.sidecar.telemetry import Metrics
 from govern.sidecar.upstream import body_of, upstream_failure
-from govern.store.journal import Journal
 from govern.store.store import Store
 from govern.wire.rejections import Rejection
-
-T = TypeVar("T")
 
 RUN_HEADER, USER_HEADER = "x-govern-run", "x-govern-user"
 
 #: Where the providers' SDKs put their key, if not in `authorization`.
 _KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key")
 _CONNECT_SECONDS = 10
-_SLOW_SECONDS, _SLOW_RUNS_KEPT = 0.01, 1024
 
 
 @dataclass(frozen=True)
@@ -72,6 +66,7 @@ class Gateway:
         #: It reaches every run. What a caller sends goes to `interceptor_for` its credential.
         self.interceptor = Interceptor(settings.policy, self.store, settings.limits, {})
         self.policies = Policies(settings, self.interceptor)
+        self.work = Scheduler(self.interceptor, is_shared=bool(self.policies.confined)).work
         self.approvals = Approvals(self.interceptor)
         self.credentials = Credentials(self.store)
         self.metrics = Metrics()
@@ -80,9 +75,6 @@ class Gateway:
         self.services: list[Callable[[], AbstractAsyncContextManager[object]]] = [self._connections]
         self._issuer = settings.oidc and Issuer(settings.oidc, self._fetch)
         self._found: dict[str, Credential] = {}
-        self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        #: The runs whose last step took long. A run that knows many values is slow on small events too.
-        self._slow: set[str] = set()
         self._session: aiohttp.ClientSession | None = None
 
     def interceptor_for(self, credential: Credential) -> Interceptor:
@@ -97,36 +89,6 @@ class Gateway:
         """The held events, of one run or of all. An approver gets only those that they may answer."""
         approver = (credential.name, credential.roles) if credential.kind == "approver" else None
         return self.interceptor.waiting(run, approver=approver)
-
-    async def work(self, step: Callable[[], T], *, quick: bool = False, run: str | None = None) -> T:
-        """Do what touches the store, on a worker thread. Each call costs a hop, so group a request's steps.
-
-        A `quick` step takes less time than that hop, and is done in place unless it could wait. If it
-        touches a run, it has to name it. The steps of a `run` queue here, so a slow run takes one thread.
-        """
-        if run is None:
-            return step() if quick and self.store.backend.is_free(writing=True) else await offload(step)
-        if quick and not (run in self._queues or run in self._slow or self.policies.confined):
-            journal = self.interceptor.journal(run)
-            if journal.lock.acquire(blocking=False):
-                try:
-                    if _is_quick(journal):
-                        return self._timed(step, run)
-                finally:
-                    journal.lock.release()
-        async with self._queues.setdefault(run, asyncio.Lock()):
-            return await offload(partial(self._timed, step, run))
-
-    def _timed(self, step: Callable[[], T], run: str) -> T:
-        began = thread_time()
-        try:
-            return step()
-        finally:
-            self._slow.discard(run)
-            if thread_time() - began > _SLOW_SECONDS:
-                if len(self._slow) >= _SLOW_RUNS_KEPT:
-                    self._slow.clear()
-                self._slow.add(run)
 
     async def caller(self, request: Request, *kinds: Kind) -> Credential:
         """The request's credential, which has to be of one of some kinds."""
@@ -227,14 +189,6 @@ class Gateway:
                 502, "The upstream answered with a redirect, which is not followed.", "upstream_error"
             )
         return response
-
-
-def _is_quick(journal: Journal) -> bool:
-    """Whether a small event of a run would be decided at once. The caller holds the run's lock."""
-    try:
-        return journal.is_at_hand() and journal.state().policy.file.entity_model is None
-    except StoreError:  # The step itself reports that.
-        return False
 
 
 def _token(request: Request) -> str:

@@ -21,6 +21,7 @@ from govern.sidecar.a2a.cards import CARD_PATH, Peer, Peers
 from govern.sidecar.a2a.contents import is_uuid
 from govern.sidecar.a2a.delegation import Delegation
 from govern.sidecar.bodies import read_json
+from govern.sidecar.connections import until_first
 from govern.sidecar.gateway import Gateway, Visit
 from govern.sidecar.rejections import json_response
 from govern.store.keys import read_public_key
@@ -71,17 +72,9 @@ class _Exchange(Response):
         self._turn = threading.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def leaving() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                pass
-
-        tasks = [asyncio.create_task(self._serve(scope, receive, send)), asyncio.create_task(leaving())]
         try:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            await until_first(receive, self._serve(scope, receive, send))
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
             if not self._is_closed:
                 await self._gateway.work(self._close)
 

@@ -14,6 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from govern._util.values import dumps
 from govern.errors import InputError, NeedsApproval
+from govern.sidecar.connections import until_first
 from govern.sidecar.gateway import Gateway
 from govern.sidecar.mcp import protocol
 from govern.sidecar.mcp.answers import MALFORMED
@@ -68,13 +69,8 @@ class Relay(Response):
     ) -> None:
         """`routed` is what the link made of the client's message; `mirror` gives the headers to send."""
         super().__init__()
-        self._server, self._link, self._given, self._routed, self._mirror = (
-            server,
-            link,
-            given,
-            routed,
-            mirror,
-        )
+        self._server, self._link, self._mirror = server, link, mirror
+        self._given, self._routed = given, routed
         self._work = partial(server.gateway.work, run=link.channel.driver.run)
         self._status, self._own_headers = 200, dict(PRIVATE)
         self._is_stream = self._has_begun = False
@@ -82,17 +78,7 @@ class Relay(Response):
         self.cancelled = asyncio.Event()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def departure() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                pass
-
-        tasks = [asyncio.create_task(each) for each in (self._ask(send), departure(), self.cancelled.wait())]
-        try:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+        await until_first(receive, self._ask(send), self.cancelled.wait())
         if self._link.pending or self._routed.held:  # An approval may have come as the client left.
             routed = await self._work(partial(self._link.abandon, self._fault))
             await self._emit(send, routed.to_client)

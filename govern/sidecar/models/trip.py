@@ -16,8 +16,9 @@ from govern.conversation.exchange import AskAgain, Exchange, Failure
 from govern.conversation.request import Caller
 from govern.errors import NeedsApproval
 from govern.sidecar.bodies import read_body
+from govern.sidecar.connections import WhileConnected
 from govern.sidecar.gateway import Gateway, Visit
-from govern.sidecar.models.upstreams import Provider, returned, while_connected
+from govern.sidecar.models.upstreams import Provider, returned
 from govern.sidecar.rejections import error_response
 from govern.sidecar.upstream import body_of, pieces
 from govern.wire import sse
@@ -76,7 +77,7 @@ class Trip:
         exchange, work, data = self._exchange, self._work, b""
         headers = {"content-type": sse.MEDIA_TYPE} if exchange.relay else _JSON
         try:
-            async with while_connected(self._request.receive):
+            async with WhileConnected(self._request.receive):
                 if sent is not None:
                     upstream = await self._provider.send(self._endpoint.path, sent)
                     headers = returned(upstream)
@@ -133,7 +134,7 @@ class Trip:
                 await send({"type": "http.response.body", "body": data, "more_body": True})
 
         try:
-            async with while_connected(receive):
+            async with WhileConnected(receive):
                 if not isinstance(first, NeedsApproval):
                     await self._relay(first, ready, flush)
                 if not (relay and relay.failed):

@@ -1,14 +1,12 @@
 """The way to a provider, and the few headers that cross it."""
 
-import asyncio
 import re
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Mapping
+from functools import cache
 from urllib.parse import quote, urlencode, urlsplit
 
 import aiohttp
 from starlette.requests import Request
-from starlette.types import Receive
 
 from govern.sidecar.gateway import Gateway
 from govern.wire.rejections import Rejection
@@ -18,8 +16,7 @@ _VERSIONED = re.compile(r"\w+://[^/]+.*/v\d")
 _PREFIX = re.compile(r".*?(/runs/[^/]+)?/agents/[^/]+")
 _API_VERSION = re.compile(r"\d{4}-\d\d-\d\d(-preview)?")
 _KEY_HEADERS = {"anthropic": "x-api-key", "gemini": "x-goog-api-key", "azure": "api-key"}
-_UNWATCHED_SECONDS = 0.02
-_FORWARDED = ("anthropic-version", "anthropic-beta", "openai-beta")
+_FORWARDED = (b"anthropic-version", b"anthropic-beta", b"openai-beta")
 _RETURNED = (
     *("content-type", "retry-after", "x-should-retry", "request-id", "x-request-id"),
     *("x-ratelimit-", "anthropic-ratelimit-", "openai-processing-ms", "openai-version", "openai-model"),
@@ -31,6 +28,12 @@ def api_path(request: Request) -> str:
     return _PREFIX.sub("", request.scope["path"], count=1)
 
 
+@cache
+def _is_azure(url: str) -> bool:
+    parts = urlsplit(url)
+    return (parts.hostname or "").endswith(".azure.com") or "api-version=" in parts.query
+
+
 class Provider:
     """The upstream for one request."""
 
@@ -40,9 +43,11 @@ class Provider:
         self._gateway, self._request, self._key, self._model = gateway, request, upstream.key, model
         base, _, self._query = upstream.url.partition("?")
         self._base = base.rstrip("/")
-        is_azure = (urlsplit(base).hostname or "").endswith(".azure.com") or "api-version=" in self._query
-        self._api = "azure" if api == "openai" and is_azure else api
-        self._headers = {name: request.headers[name] for name in _FORWARDED if name in request.headers}
+        self._api = "azure" if api == "openai" and _is_azure(upstream.url) else api
+        given = reversed(request.scope["headers"])  # Of two, the first counts.
+        self._headers = {
+            name.decode(): value.decode("latin-1") for name, value in given if name in _FORWARDED
+        }
         self._headers["content-type"] = "application/json"
         if self._key and self._api in _KEY_HEADERS:
             self._headers[_KEY_HEADERS[self._api]] = self._key
@@ -51,14 +56,15 @@ class Provider:
 
     async def send(self, path: str, body: bytes | None = None, query: str = "") -> aiohttp.ClientResponse:
         url, asked = self._url(path)
-        query = "&".join(filter(None, [self._query, urlencode(asked), query]))
+        query = "&".join(filter(None, [self._query, asked and urlencode(asked), query]))
         return await self._gateway.send(
             self._request.method, f"{url}?{query}" if query else url, self._headers, body
         )
 
     def _url(self, path: str) -> tuple[str, dict[str, str]]:
         """The URL of an endpoint, and what goes along of the client's query."""
-        base, given, model = self._base, self._request.query_params, quote(self._model or "", safe="")
+        base, model = self._base, quote(self._model or "", safe="")
+        given: Mapping[str, str] = self._request.query_params if self._request.scope["query_string"] else {}
         if self._api == "gemini":
             version = "" if _VERSIONED.match(base) else "/" + api_path(self._request).split("/")[1]
             return f"{base}{version}/models/{model}{path}", {"alt": "sse"} if "stream" in path else {}
@@ -85,28 +91,3 @@ def returned(response: aiohttp.ClientResponse) -> dict[str, str]:
     return {
         name.lower(): value for name, value in response.headers.items() if name.lower().startswith(_RETURNED)
     }
-
-
-@asynccontextmanager
-async def while_connected(receive: Receive) -> AsyncIterator[None]:
-    """Cancels its block, with `ConnectionAbortedError`, when the client leaves."""
-
-    async def watch() -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-        scope.reschedule(0)
-
-    # A task of its own for each request would cost more than judging a small one.
-    watchers: list[asyncio.Task[None]] = []
-    loop = asyncio.get_running_loop()
-    timer = loop.call_later(_UNWATCHED_SECONDS, lambda: watchers.append(loop.create_task(watch())))
-    try:
-        async with asyncio.timeout(None) as scope:
-            try:
-                yield
-            finally:
-                timer.cancel()
-                for watcher in watchers:
-                    watcher.cancel()
-    except TimeoutError:
-        raise ConnectionAbortedError from None
