@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from govern.cli import main
+from govern.engine import loading
 
 POLICY = """
 extends: [coding, secrets]
@@ -52,9 +53,16 @@ def hooks_of(lines):
                 )
 
 
+def once(load):
+    loaded = {}
+    return lambda source, *rest: loaded.get(source) or loaded.setdefault(source, load(source, *rest))
+
+
 @pytest.mark.parametrize("mode", ["enforce", "observe"])
 @pytest.mark.parametrize("name", ["session.jsonl", "session_with_subagents.jsonl"])
-def test_hooks_and_audit_agree(shared, chat, name, mode):
+def test_hooks_and_audit_agree(shared, chat, name, mode, monkeypatch):
+    # Each hook has a new handler, and reading the policy again would be most of its work.
+    monkeypatch.setattr(loading, "load_policy", once(loading.load_policy))
     file, chat = shared / "data/logs/claude-code" / name, chat(f"{POLICY}mode: {mode}")
     with pytest.raises(SystemExit, match="1"):
         main(["audit", str(file), "--policy", chat.options.policy, "--format", "json", "--out", "audit.json"])
