@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from govern._util.wording import printable
-from govern.cli.terminal import BAD_INPUT, FAILED, Command, Discreet, complain
+from govern.cli.terminal import BAD_INPUT, FAILED, CountingCommand, Discreet, complain
 from govern.errors import GovernError, ProofError
 from govern.store.location import without_passwords
 
@@ -62,7 +62,7 @@ def _application(words: list[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in _COMMANDS.keys() & words[:1] or _COMMANDS:
-        app.command(name, cls=Command)(resolve_name(f"govern.cli.{_COMMANDS[name]}"))
+        app.command(name, cls=CountingCommand)(resolve_name(f"govern.cli.{_COMMANDS[name]}"))
     return app
 
 

@@ -33,7 +33,7 @@ SidecarOption = Annotated[
 ]
 
 
-class Host(StrEnum):
+class CodingAgent(StrEnum):
     """The coding agents that have hooks."""
 
     claude_code = CLAUDE_CODE
@@ -41,7 +41,7 @@ class Host(StrEnum):
 
 
 def hook(
-    host: Annotated[Host, typer.Argument(help="The coding agent that calls.")],
+    host: Annotated[CodingAgent, typer.Argument(help="The coding agent that calls.")],
     policy: LocalPolicy = None,
     store: LocalStore = None,
     sidecar: SidecarOption = None,
@@ -69,7 +69,7 @@ def check_source(policy: str | None, store: str | None, sidecar: str | None) -> 
 
 
 def add_hook(
-    host: Host,
+    host: CodingAgent,
     policy: str | None,
     store: str | None,
     agent: str | None,

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from govern._util.wording import counted
-from govern.cli.hook import Host, SidecarOption, add_hook
+from govern.cli.hook import CodingAgent, SidecarOption, add_hook
 from govern.cli.scenarios import tests_of
 from govern.cli.terminal import POLICY_HELP, policy_option, say
 from govern.engine.loading import load
@@ -20,7 +20,7 @@ _SCHEMA = "policy.schema.json"
 def init(
     path: Annotated[Path | None, typer.Argument(help="The policy to write; by default policy.yaml.")] = None,
     hook: Annotated[
-        Host | None, typer.Option(help="Add the hook to this coding agent's settings instead.")
+        CodingAgent | None, typer.Option(help="Add the hook to this coding agent's settings instead.")
     ] = None,
     policy: Annotated[str | None, policy_option("The hook's policy; by default coding.")] = None,
     store: Annotated[

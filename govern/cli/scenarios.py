@@ -33,6 +33,8 @@ _REFERENCE = re.compile(r"\{\{([A-Z][A-Z0-9_]*|revision:[^{}]+)\}\}")
 
 
 class Expectation(Model):
+    """What a decision has to be like."""
+
     verdict: Some[Verdict] = ["allow", "rewrite"]
     drift: Several[Drift] = []
     constraint: Several[str] = []
@@ -44,7 +46,7 @@ class Expectation(Model):
     explains: Several[Scalar] = []
 
 
-class Step(Model, extra="allow"):
+class ScenarioStep(Model, extra="allow"):
     """An event, with what is expected of it."""
 
     after: Duration = 1
@@ -62,12 +64,14 @@ class Step(Model, extra="allow"):
 
 
 class Scenarios(Model):
+    """A scenario file."""
+
     policy: Any = None
     #: A fixed time, so that a rule on the date or the hour gets the same verdict on every day.
     starts: Annotated[datetime, BeforeValidator(moment)] = datetime(2026, 3, 2, 9, tzinfo=UTC)
     secrets: Several[Scalar] = []
-    setup: list[Step] = []
-    cases: dict[str, Annotated[list[Step], Field(min_length=1)]] = Field(min_length=1)
+    setup: list[ScenarioStep] = []
+    cases: dict[str, Annotated[list[ScenarioStep], Field(min_length=1)]] = Field(min_length=1)
 
 
 def tests_of(policy: Path) -> Path:
@@ -115,6 +119,8 @@ def _documents(target: str, limits: Limits) -> Iterator[Document]:
 
 
 class _Suite:
+    """A scenario file with its policy, ready to play."""
+
     def __init__(self, document: Document, policy: str | None, limits: Limits) -> None:
         self._document = document
         try:
@@ -143,7 +149,7 @@ class _Suite:
     def play(self, case: str) -> str | None:
         """The first fault of a case, if it has one. Cases share no memory and no counter."""
         interceptor = Interceptor(self._loaded, Store(IN_MEMORY), self._limits, {})
-        steps: list[tuple[Place, Step]] = [
+        steps: list[tuple[Place, ScenarioStep]] = [
             (("setup", n), step) for n, step in enumerate(self.scenarios.setup)
         ]
         steps += [(("cases", case, n), step) for n, step in enumerate(self.scenarios.cases[case])]

@@ -34,7 +34,7 @@ RunArgument = Annotated[str, typer.Argument(help="The run's id.")]
 POLICY_HELP = "A policy file or a pack."
 
 
-class Command(TyperCommand):
+class CountingCommand(TyperCommand):
     """A command whose options can see how often they were given."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

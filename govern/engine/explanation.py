@@ -100,7 +100,7 @@ def explain(store: Store, run: str, event: str) -> Explanation:
         raise InputError("this run has no such event; govern export lists their ids")
     # A repeat gets the first decision again, and says nothing of its own.
     *before, (step, body, policy) = [each for each in found if not each[0].decision.repeat] or found
-    words = _Words(state)
+    words = _Narrator(state)
     hide, decision = words.hide, step.decision
     approvals = [
         each
@@ -145,7 +145,7 @@ def _readers(label: str, readers: list[str] | None) -> str:
     )
 
 
-class _Words:
+class _Narrator:
     """Says what events did."""
 
     def __init__(self, state: State) -> None:

@@ -11,13 +11,13 @@ from govern.core.changes import Owned, Step
 from govern.core.decide import Outcome
 from govern.core.evaluation import Shared, Write
 from govern.core.state import State
+from govern.core.views import View
 from govern.decisions import Decision
 from govern.engine.interceptor import Interceptor
 from govern.engine.runs import PROTECTED
 from govern.errors import InputError
 from govern.events import USER, Stop, new_id
 from govern.sensitive.forms import Secret
-from govern.sensitive.masking import Masker
 from govern.sensitive.owners import Ownership, Source, key_of
 from govern.store import tables
 from govern.store.backend import Damaged
@@ -85,7 +85,7 @@ def _disclosures(store: Store, card: Card, person: str) -> Iterator[Disclosure]:
                 to = [*to, USER]
             given.append((body["at"], event.id, to, _received(state, step, readers)))
     for at, name, to, secrets in given:  # Whose a value is may have become known only later.
-        hide = Masker(state.vault).hide
+        hide = View.of(state).mask
         theirs = (secret for secret in secrets if state.owners.owns(person, key_of(secret)))
         if fields := sorted({hide(each.fields[0] if each.fields else each.name) for each in theirs}):
             user = PROTECTED if card.is_user_protected else card.user
@@ -104,7 +104,7 @@ def _received(state: State, step: Step, readers: list[str]) -> set[Secret]:
     assert step.event
     if not readers:
         return set()
-    masker, columns = Masker(state.vault), state.columns(step.event)
+    masker, columns = View.of(state).masker, state.columns(step.event)
     found = masker.deliver(step.decision.content, state.vault.labels, columns).written
     if step.decision.enforced and step.decision.verdict == "rewrite":  # A short value is not found again.
         found += masker.deliver(

@@ -45,6 +45,8 @@ class SidecarError(StoreError):
 
 
 class Transport:
+    """Sends requests to one sidecar, over connections that it keeps."""
+
     def __init__(self, url: str, token: str, timeout: float) -> None:
         host, port, self._prefix, is_tls = _address(url)
         if not isinstance(token, str) or not _VISIBLE.fullmatch(token := token.strip()):
@@ -153,6 +155,8 @@ class _Deadline:
 
 
 class _Timed(io.RawIOBase):
+    """A socket's reader, whose reads share one deadline."""
+
     def __init__(self, raw: Any, sock: socket.socket, deadline: _Deadline) -> None:
         self._raw, self._sock, self._deadline = raw, sock, deadline
 

@@ -63,6 +63,8 @@ class Stalled(psycopg.OperationalError):
 
 
 class Connection(psycopg.Connection[Any]):
+    """A connection that gives up on a server which does not answer."""
+
     def wait(self, gen: Any, *args: Any, **options: Any) -> Any:
         return super().wait(self._bounded(gen), *args, **options)
 

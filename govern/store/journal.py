@@ -31,7 +31,6 @@ _ATTEMPTS = 64
 _MOMENT = 0.01
 #: Fewer entries than this are replayed. While a run goes on, its snapshots take about 1% of the time.
 _WORTH_A_SNAPSHOT, _SNAPSHOT_PAUSE, _SNAPSHOT_SECONDS_AN_ENTRY = 64, 100, 1e-4
-_NAMES_KEPT = 512
 
 
 class Recorded(NamedTuple):
@@ -71,7 +70,6 @@ class Journal:
         #: The `seq` of the newest snapshot that is known here, and since when there has been no need for one.
         self._saved, self._saved_at = 0, monotonic()
         store.journals[id(self)] = self
-        self._hidden: tuple[Vault | None, dict[str, str]] = None, {}
 
     @property
     def seq(self) -> int:
@@ -92,12 +90,12 @@ class Journal:
         return not news.has_entries and news.checkpoint == self._checked
 
     def is_at_hand(self) -> bool:
-        """Whether an entry would be stored at once. The caller holds the lock.
+        """Whether an entry could be decided at once. The caller holds the lock, and asks if the store is free.
 
-        It would not if the run has to be read from the store, or if another writer is at work.
+        It could not if the run has to be read from the store, or if another writer has its turn.
         """
         backend = self.store.backend
-        if not (self.store.is_ready and (self._state or not self._last) and backend.is_free(writing=True)):
+        if not (self.store.is_ready and (self._state or not self._last) and backend.is_free(writing=False)):
             return False
         try:
             news = backend.news(self.run, self.seq)
@@ -110,7 +108,7 @@ class Journal:
         # The checkpoint is read first, since another process may add entries and sign them.
         self._checked, signed = store.newest_checkpoint(), store.signed.last_entry(self.run)
         if state is None:
-            record, self._last, self._hidden = store.backend.run(self.run), None, (None, {})
+            record, self._last = store.backend.run(self.run), None
             if record is None and signed is None and (policy := self._new_policy()):
                 self._key = Secretbox()
                 return State(policy, placeholder_salt(self._key))
@@ -124,7 +122,7 @@ class Journal:
             self._last = store.backend.last(self.run)
         for row, body in entries.chained(store.backend, self.run, self._last):
             if body.get("type") == entries.FORGET:
-                self._key, self._hidden, state = None, (None, {}), State(state.policy, b"")
+                self._key, state = None, State(state.policy, b"")
             if self._key:
                 state.apply(entries.read_step(row, self._key, keys), store.policy)
             self._last = _link(row)
@@ -232,7 +230,7 @@ class Journal:
         shared = SharedState(self.store, keys)
         outcome = judge(state, shared)
         step = outcome.step
-        body = entries.clear_part(outcome, event, self._hiding(outcome.vault))
+        body = entries.clear_part(outcome, event, _hiding(outcome.vault))
         body |= entries.head_of(self.run, self._last, step.at)
         body["digest"] = key.digest("content", canonical(step.event and step.event.content)).hex()
         record, written, logged = None, {}, body
@@ -249,17 +247,10 @@ class Journal:
         change = Append(row, record, shared.read, written, waits, prev, keys.fingerprint, self._checked)
         return step, body, change
 
-    def _hiding(self, vault: Vault) -> Callable[[str], str]:
-        """Masks names. A model can make up a tool's name or an id, and put a protected value in it."""
-        if not vault:
-            return str
-        if self._hidden[0] is not vault or len(self._hidden[1]) > _NAMES_KEPT:
-            self._hidden = vault, {}
-        known = self._hidden[1]
 
-        def hide(name: str) -> str:
-            if name not in known:
-                known[name] = name if is_made_up(name) else Masker(vault).hide(name)
-            return known[name]
-
-        return hide
+def _hiding(vault: Vault) -> Callable[[str], str]:
+    """Masks names. A model can make up a tool's name or an id, and put a protected value in it."""
+    if not vault:
+        return str
+    hide = Masker(vault).hide
+    return lambda name: name if is_made_up(name) else hide(name)

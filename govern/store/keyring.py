@@ -64,7 +64,9 @@ class Ring:
         return None
 
 
-class Listing(NamedTuple):
+class KeyList(NamedTuple):
+    """The keys of one kind that one place lists, newest first."""
+
     #: None for the environment.
     file: Path | None
     secrets: list[bytes]
@@ -78,9 +80,9 @@ class KeySource:
         self._home, self.folder = home, Path(named).expanduser().absolute() if named else home
         self._given = {kind: os.environ.get(variable(kind), "").strip() for kind in KINDS}
 
-    def _listings(self, kind: Kind) -> list[Listing]:
+    def _listings(self, kind: Kind) -> list[KeyList]:
         given = self._given[kind]
-        found = [Listing(None, _parsed(kind, given, variable(kind)))] if given else []
+        found = [KeyList(None, _parsed(kind, given, variable(kind)))] if given else []
         files = [folder / _FILES[kind] for folder in dict.fromkeys([self.folder, self._home]) if folder]
         if not (found or files):
             raise StoreError(
@@ -88,13 +90,13 @@ class KeySource:
                 " or set GOVERN_SIGNING_KEY and GOVERN_MASTER_KEY"
             )
         for file in [file for file in files if file.exists()] or ([] if found else files[:1]):
-            found.append(Listing(file, _parsed(kind, self._read(file), str(file))))
+            found.append(KeyList(file, _parsed(kind, self._read(file), str(file))))
         return found
 
     def listed(self, kind: Kind) -> list[bytes]:
         return [secret for listing in self._listings(kind) for secret in listing.secrets]
 
-    def listing(self, ring: Ring, kind: Kind) -> Listing:
+    def listing(self, ring: Ring, kind: Kind) -> KeyList:
         """Where the current key is. Only a key that is put there reaches all who use the store."""
         current = self.current(ring, kind)
         for listing in self._listings(kind):

@@ -84,6 +84,8 @@ _pools: WeakValueDictionary[str, Pool] = WeakValueDictionary()
 
 
 class _Thread(threading.local):
+    """What the backend keeps for each thread."""
+
     #: The connection of the transaction that it is in, and the process that began it.
     transaction: tuple[Connection, int] | None = None
     #: The run whose entry last lost a race, with the locks of its slots.

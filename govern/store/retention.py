@@ -19,6 +19,8 @@ _LAST_TURN = "retention"
 
 
 class Pruned(NamedTuple):
+    """How many runs were forgotten, and how many notes dropped."""
+
     runs: int
     notes: int
 

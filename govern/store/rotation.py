@@ -14,6 +14,8 @@ from govern.store.store import Store, run_record
 
 
 class Rotation(NamedTuple):
+    """Which keys were rotated, and how many records were sealed anew."""
+
     kinds: list[Kind]
     resealed: int
     #: The records that no key opens. They are left as they are.
@@ -100,7 +102,9 @@ def _switch(store: Store, ring: Ring, only: Kind | None) -> list[Kind]:
     return kinds
 
 
-class _Record(NamedTuple):
+class _Sealed(NamedTuple):
+    """A value that a master key seals, and how to replace it."""
+
     #: Replaces it only if it is still as it was read, so a key that was just forgotten stays so.
     update: str
     row: str | bytes
@@ -111,25 +115,25 @@ class _Record(NamedTuple):
     header: bytes = b""
 
 
-def _records(backend: Backend) -> Iterator[_Record]:
+def _records(backend: Backend) -> Iterator[_Sealed]:
     """All that a master key seals."""
     for run, policy, key in tables.rows(backend, "runs", where=tables.MAY_HAVE_KEY):
         if any(key):
             update = "UPDATE runs SET key = ? WHERE run = ? AND key = ?"
-            yield _Record(update, run, run_record(run, policy), b"", key)
+            yield _Sealed(update, run, run_record(run, policy), b"", key)
     for name, run, stored in tables.rows(backend, "slots"):
         if run is None:
             header, sealed = split(stored)
             update = "UPDATE slots SET sealed = ? WHERE name = ? AND sealed = ?"
-            yield _Record(update, name, name, name + header, sealed, header)
+            yield _Sealed(update, name, name, name + header, sealed, header)
     for name, value in tables.rows(backend, "settings", where=tables.IS_NO_SNAPSHOT):
         kind, _, hidden = name.partition(" ")
         if kind in ("policy", "note"):
             box = bytes.fromhex(hidden) if kind == "note" else name.encode()
-            yield _Record("UPDATE settings SET value = ? WHERE name = ? AND value = ?", name, box, b"", value)
+            yield _Sealed("UPDATE settings SET value = ? WHERE name = ? AND value = ?", name, box, b"", value)
 
 
-def _reseal(backend: Backend, keys: Keys, record: _Record) -> bool | None:
+def _reseal(backend: Backend, keys: Keys, record: _Sealed) -> bool | None:
     """None if it needs nothing, and False if it is damaged."""
     if (box := keys.box(record.box)).is_current(record.sealed, record.context):
         return None

@@ -87,6 +87,8 @@ def _release() -> bytes:
 
 
 class _Bounded(io.BytesIO):
+    """A buffer that refuses to grow past the size of a snapshot."""
+
     def write(self, data: Any) -> int:
         if self.tell() + len(data) > _MOST_BYTES:
             raise OverflowError
@@ -119,6 +121,8 @@ def _computed(kind: type) -> frozenset[str]:
 
 
 class _Pickler(pickle.Pickler):
+    """Leaves out what is stored elsewhere or computed again."""
+
     def persistent_id(self, value: object) -> str | None:
         """A policy is stored by itself, and a view is made again."""
         return value.digest if type(value) is Policy else "" if View in type(value).__mro__ else None
@@ -135,6 +139,8 @@ class _Pickler(pickle.Pickler):
 
 
 class _Unpickler(pickle.Unpickler):
+    """Makes only govern's own classes, and plain ones."""
+
     def __init__(self, data: bytes, policy: Callable[[str], Policy] | None = None) -> None:
         super().__init__(io.BytesIO(data))
         self._policy = policy

@@ -105,10 +105,12 @@ class Chain(Query[list[Link]], name="chain"):
     def answer(self, context: Context) -> list[Link]:
         grants, agent, grant = context.state.grants, self.agent, self.grant
         held = grants.default(agent, context.clock()) if grant is None else grants.all.get((grant, agent))
+        if held is None:
+            return []
         shown = context.hidden if context.asker else str  # A model can put a value in an id.
         return [
             Link(shown(each.agent), shown(each.event), grants.ended.get(each.key) == "returned")
-            for each in (grants.chain(held) if held else ())
+            for each in grants.chain(held)
         ]
 
 

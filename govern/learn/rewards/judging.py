@@ -92,6 +92,8 @@ def _act(event: Fields) -> bytes:
 
 
 class _Replay:
+    """Sends a rollout's events to a run, and collects the violations."""
+
     def __init__(self, run: Run, agent: str, violations: dict[int, Decision]) -> None:
         self._run, self._violations = run, violations
         self._translated: list[Translated | Gap] = []

@@ -1,6 +1,5 @@
 """From good runs to the text of a policy that the loader has accepted."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -28,7 +27,6 @@ from govern.policy.compiled import Policy
 from govern.sensitive.detect import Detectors
 from govern.sensitive.forms import Secret
 from govern.sensitive.masking import Masker
-from govern.sensitive.vault import Vault
 
 MIN_RUNS = 3
 _PERSONAL = ("EMAIL_ADDRESS", "PHONE_NUMBER", "US_SSN", "CREDIT_CARD", "IBAN_CODE", "API_KEY", "ACCESS_TOKEN")
@@ -110,7 +108,7 @@ def _loaded(draft: Draft, limits: Limits) -> Policy:
 
 def _publicity(secrets: list[Secret]) -> Callable[[str], bool]:
     """A test for whether a name from a log may be written down."""
-    masker, detectors = Masker(Vault(os.urandom(32)).learning(secrets)), Detectors(_PERSONAL)
+    masker, detectors = Masker.of(secrets), Detectors(_PERSONAL)
 
     @cache
     def is_public(name: str) -> bool:

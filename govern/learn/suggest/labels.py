@@ -32,7 +32,9 @@ _ADDRESSES = ("EMAIL_ADDRESS", "PHONE_NUMBER", "IBAN_CODE")
 
 
 @dataclass
-class _Label:
+class _SeenLabel:
+    """A label that the draft may get."""
+
     fields: set[str] = field(default_factory=set)
     detect: list[str] = field(default_factory=list)
     #: How many runs each reader got such a value in.
@@ -47,7 +49,7 @@ class Labels:
         data = {name: self._settings(name) for name in self._labels}
         policy = load({"extends": [SECRETS], "data": data}, limits)
         self.secrets: list[Secret] = []
-        self._labels.setdefault(SECRETS, _Label())
+        self._labels.setdefault(SECRETS, _SeenLabel())
         for run, judged in zip(runs, replay(runs, policy, limits), strict=True):
             self.secrets += judged.secrets
             flows = (step for step in judged.report.steps if "flow" in step.drift)
@@ -84,7 +86,7 @@ class Labels:
             yield DraftEntry(name, self._settings(name) | {"readers": sorted(readers)}, support)
 
 
-def _candidates(runs: list[GoodRun]) -> dict[str, _Label]:
+def _candidates(runs: list[GoodRun]) -> dict[str, _SeenLabel]:
     """The packs' labels with the fields that the runs held, and labels for what the host declared."""
     paths: set[Path] = set()
     declared: set[tuple[str | None, Path]] = set()
@@ -97,7 +99,7 @@ def _candidates(runs: list[GoodRun]) -> dict[str, _Label]:
                 private = (path for path, _ in leaves(event.record) if not leads_through(path, allowed))
                 declared.update((event.label, path) for path in private)
     paths.update(path for label, path in declared if label is None)
-    labels = defaultdict[str, _Label](_Label)
+    labels = defaultdict[str, _SeenLabel](_SeenLabel)
     listed: list[Path] = []
     keys = {key for path in paths for key in field_path(path)}
     for pack in (path for name, path in packs().items() if name != _PROSE_PACK):
@@ -125,7 +127,7 @@ def _candidates(runs: list[GoodRun]) -> dict[str, _Label]:
     found = {name: label for name, label in labels.items() if label.fields or label.detect}
     for own, _ in declared:
         if own and own != PRIVATE:
-            found.setdefault(own, _Label())
+            found.setdefault(own, _SeenLabel())
     return found
 
 

@@ -14,7 +14,9 @@ from govern.policy.cedar import literal
 
 
 @dataclass
-class _Role:
+class _SeenRole:
+    """What one agent did in the good runs."""
+
     runs: int = 0
     starts: int = 0
     tools: Counter[str] = field(default_factory=Counter)
@@ -34,7 +36,7 @@ class Roles:
     """The roles that the good runs show."""
 
     def __init__(self, runs: list[GoodRun], tools: list[SeenTool], is_public: Callable[[str], bool]) -> None:
-        roles = defaultdict[str, _Role](_Role)
+        roles = defaultdict[str, _SeenRole](_SeenRole)
         for run in runs:
             acted = {event.agent for event in run.events if isinstance(event, AgentEvent)}
             present = acted | {event.to for event in run.events if isinstance(event, Message)}

@@ -4,16 +4,16 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 from govern._util.values import Json
-from govern.audit import records
 from govern.audit.auditor import Auditor
 from govern.audit.findings import WholeRun
+from govern.audit.records import Logged, Record
 from govern.audit.replayer import Replayer
 from govern.errors import InputError
 from govern.learn.traces import credit
 from govern.learn.traces.graph import Graph
 from govern.learn.traces.measures import measure
 from govern.learn.traces.outcomes import Outcomes
-from govern.learn.traces.record import VERSION, FirstDrift, Record
+from govern.learn.traces.record import VERSION, FirstDrift, TraceRecord
 from govern.limits import Limits
 from govern.policy.compiled import Policy
 from govern.policy.loader import PolicySource
@@ -30,7 +30,7 @@ class Export:
         self.written = self.without_outcome = 0
         self._limits, self.outcomes = limits, outcomes
 
-    def traces(self, log: Iterable[records.Record]) -> Iterator[Record]:
+    def traces(self, log: Iterable[Record]) -> Iterator[TraceRecord]:
         """One for each run that has its content. It raises at the end if they would be of no use."""
         # Looked up by the log's id: the trace's may hold a placeholder, which differs in each export.
         outcomes: deque[float | None] = deque()
@@ -56,12 +56,12 @@ class Export:
             )
             raise InputError(cause, self.outcomes.file)
 
-    def _record(self, run: WholeRun, outcome: float | None) -> Record:
+    def _record(self, run: WholeRun, outcome: float | None) -> TraceRecord:
         graph = Graph(run)
         measures = measure(graph)
         earned = credit.assign(graph.steps, (outcome or 0) if self.outcomes else 1)
         policy, drift = self.auditor.policy.digest, self._first_drift(run)
-        return Record(
+        return TraceRecord(
             VERSION, run.id, run.file, policy, outcome, graph.steps, graph.edges, earned, drift, measures
         )
 
@@ -81,7 +81,7 @@ class Export:
         try:
             replayer = Replayer(self.auditor.policy, self._limits, store)
             for line, event in enumerate(prefix):
-                replayer.add(line, records.Logged(event | {"run": "prefix"}, "", line))
+                replayer.add(line, Logged(event | {"run": "prefix"}, "", line))
             report = replayer.close(len(prefix), "prefix").report
         finally:
             store.backend.close()

@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from govern._util.values import Json
 from govern.errors import InputError
-from govern.learn.traces.record import Record
+from govern.learn.traces.record import TraceRecord
 
 _GROUP_CHARACTERS = 2**22
 # Half of a character, which logs can hold. Arrow, and so most loaders of training data, refuse it.
@@ -22,7 +22,7 @@ def _text(value: object) -> str:
     return _SURROGATE.sub("\ufffd", json.dumps(value, default=vars, ensure_ascii=False))
 
 
-def json_lines(records: Iterable[Record]) -> Iterator[str]:
+def json_lines(records: Iterable[TraceRecord]) -> Iterator[str]:
     return (json.dumps(json.loads(_text(record))) for record in records)
 
 
@@ -31,17 +31,17 @@ def require_parquet() -> None:
         raise InputError("Parquet needs pyarrow: pip install pyarrow")
 
 
-def write_parquet(records: Iterable[Record], path: Path) -> None:
+def write_parquet(records: Iterable[TraceRecord], path: Path) -> None:
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
-    schema = pa.schema(_arrow_type(Record))
+    schema = pa.schema(_arrow_type(TraceRecord))
     with path.open("wb") as file, ParquetWriter(file, schema, compression="zstd") as writer:
         for rows in _row_groups(records):
             writer.write_table(pa.Table.from_pylist(rows, schema))
 
 
-def _row_groups(records: Iterable[Record]) -> Iterator[list[Json]]:
+def _row_groups(records: Iterable[TraceRecord]) -> Iterator[list[Json]]:
     rows, size = [], 0
     for record in records:
         rows.append(row := json.loads(text := _text(record)))

@@ -91,7 +91,7 @@ class Measures:
 
 
 @dataclass(frozen=True)
-class Record:
+class TraceRecord:
     """One run's trace."""
 
     version: int

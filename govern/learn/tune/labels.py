@@ -27,7 +27,9 @@ def _text(value: object) -> str:
 Value = Annotated[Scalar, AfterValidator(_text)]
 
 
-class _Line(Model):
+class _LabelLine(Model):
+    """One line of the labels file."""
+
     run: Id
     block: Several[Id] = []
     hide: Several[Value] = []
@@ -53,7 +55,7 @@ class _Line(Model):
 class RunLabel:
     """What the labels file says of one run, and on which line."""
 
-    says: _Line = field(repr=False)
+    says: _LabelLine = field(repr=False)
     file: str
     line: int
 
@@ -86,13 +88,13 @@ def read_labels(path: Path, limits: Limits) -> dict[str, RunLabel]:
     return labels
 
 
-def _parse(line: str | InputError) -> _Line:
+def _parse(line: str | InputError) -> _LabelLine:
     if isinstance(line, InputError):
         raise line
     if not isinstance(fields := parse_json(line), dict):
         raise InputError("each line has to be an object with a 'run'")
     try:
-        return _Line.model_validate({key: value for key, value in fields.items() if value is not None})
+        return _LabelLine.model_validate({key: value for key, value in fields.items() if value is not None})
     except ValidationError as error:
-        cause = explain(error, _Line)[1]
+        cause = explain(error, _LabelLine)[1]
     raise InputError(cause)

@@ -13,7 +13,7 @@ from govern.learn.tune.labels import EVERY_EVENT, RunLabel
 from govern.policy.model import reaches
 from govern.sensitive.forms import Secret
 from govern.sensitive.masking import Masker
-from govern.sensitive.vault import PLACEHOLDER, Vault
+from govern.sensitive.vault import PLACEHOLDER
 
 _Z = 1.96
 #: Shorter values stand inside other words by chance.
@@ -81,7 +81,7 @@ class Marker:
 
     @cached_property
     def _masker(self) -> Masker:
-        return Masker(Vault(b"").learning(self.secrets))
+        return Masker.of(self.secrets)
 
     def check(self, run: Replayed) -> None:
         """A label that points at nothing would pass under every policy."""
