@@ -90,7 +90,7 @@ class Journal:
         return not news.has_entries and news.checkpoint == self._checked
 
     def is_at_hand(self) -> bool:
-        """Whether an entry could be decided at once. The caller holds the lock, and asks if the store is free.
+        """Whether an entry could be decided at once, if the store is free. The caller holds the lock.
 
         It could not if the run has to be read from the store, or if another writer has its turn.
         """
