@@ -74,9 +74,10 @@ class Renderings:
         """The renderings up to the run's newest step. The caller holds the run's lock."""
         agents = _known.setdefault(state, {})
         self = agents.get(agent) or agents.setdefault(agent, cls(agent))
-        for step in reversed(list(islice(reversed(state.steps.values()), len(state.steps) - self._read))):
-            self._add(step, marks)
-        self._read = len(state.steps)
+        if unread := len(state.steps) - self._read:
+            for step in reversed(list(islice(reversed(state.steps.values()), unread))):
+                self._add(step, marks)
+            self._read += unread
         return self
 
     @property
@@ -132,8 +133,8 @@ class Renderings:
         self, state: State, model: str, texts: Iterable[str], signed: Collection[str]
     ) -> list[str | None]:
         """The rendering of each text; None for one that has to be judged."""
-        dialogue, view = self._dialogues[model], View.of(state, self._agent, f"model:{model}")
-        self._find_stale(dialogue, view)
+        dialogue = self._dialogue(state, model)
+        view = View.of(state, self._agent, f"model:{model}")
 
         def rendering(text: str) -> str | None:
             if text in dialogue.sent:
@@ -148,9 +149,13 @@ class Renderings:
 
     def masked_items(self, state: State, model: str, settings: Hashable) -> MaskedItems:
         """The items that were masked under some settings. None is kept once a text has to be masked anew."""
-        dialogue = self._dialogues[model]
-        self._find_stale(dialogue, View.of(state, self._agent, f"model:{model}"))
-        return dialogue.masked.setdefault(settings, MaskedItems())
+        masked = self._dialogue(state, model).masked
+        return masked.get(settings) or masked.setdefault(settings, MaskedItems())
+
+    def _dialogue(self, state: State, model: str) -> _Dialogue:
+        if (dialogue := self._dialogues[model]).learned:
+            self._find_stale(dialogue, View.of(state, self._agent, f"model:{model}"))
+        return dialogue
 
     def _find_stale(self, dialogue: _Dialogue, view: View) -> None:
         learned, dialogue.learned = [s for s in dialogue.learned if s.label not in view.readable], []

@@ -1,5 +1,6 @@
 """The decision API under `/v1`."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from dataclasses import asdict
@@ -51,12 +52,20 @@ def _after(request: Request, what: str) -> int:
 
 
 class _Api:
+    """The routes for events, runs, held events and the log."""
+
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._limits = gateway, gateway.settings.limits
 
     async def events(self, request: Request) -> Response:
         credential = await self._gateway.caller(request, "agent", "host", "approver", "developer")
         body, is_small = await read_body(request, self._limits)
+        if is_small and not isinstance(body, list):
+            event = self._parse(body)
+            decide = partial(decide_for, self._gateway, credential, [event])
+            [decision] = await self._gateway.work(decide, quick=True, run=event.run)
+            await asyncio.sleep(0)  # Requests that came together are answered together, which is quicker.
+            return json_response(decision_fields(decision))
         if isinstance(body, list) and len(body) > LONGEST_BATCH:
             raise Rejection(413, f"A batch holds at most {LONGEST_BATCH} events.", "too_large")
 
@@ -66,8 +75,7 @@ class _Api:
             events = [self._parse(fields, f"event {number}: ") for number, fields in enumerate(body, 1)]
             return [decision_fields(each) for each in decide_for(self._gateway, credential, events)]
 
-        quick = is_small and not isinstance(body, list)
-        return json_response(await self._gateway.work(judge, quick=quick, run=_run_of(body)))
+        return json_response(await self._gateway.work(judge, run=_run_of(body)))
 
     def _parse(self, fields: Json, place: str = "") -> Event:
         try:
@@ -137,9 +145,8 @@ class _Api:
         credential = await self._gateway.caller(request, "agent", "host", "developer")
         run = check_run(credential, request.path_params["run"])
         fields = await read_object(request, self._limits)
-        if (name := valid_id(fields.get("id"))) is None or not isinstance(
-            reason := fields.get("reason"), str
-        ):
+        name, reason = valid_id(fields.get("id")), fields.get("reason")
+        if name is None or not isinstance(reason, str):
             raise InputError("a failure has an 'id' and a 'reason'")
         if len(reason) > _LONGEST_REASON:  # Not cut short: part of a value would not be masked.
             reason = "This could not be judged."
@@ -150,15 +157,10 @@ class _Api:
 
     async def claim(self, request: Request, *, drops: bool = False) -> Response:
         credential = await self._gateway.caller(request, "agent", "host")
-        run, fields = (
-            check_run(credential, request.path_params["run"]),
-            await read_object(request, self._limits),
-        )
-        call, worker, interceptor = (
-            valid_id(fields.get("call")),
-            valid_id(fields.get("worker")),
-            self._gateway.interceptor_for(credential),
-        )
+        run = check_run(credential, request.path_params["run"])
+        fields = await read_object(request, self._limits)
+        call, worker = valid_id(fields.get("call")), valid_id(fields.get("worker"))
+        interceptor = self._gateway.interceptor_for(credential)
         if call is None or not (worker or (drops and fields.get("worker") is None)):
             raise InputError("a claim names a 'call' and a 'worker'")
 

@@ -2,18 +2,16 @@
 
 from collections.abc import Mapping
 
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from govern._util.values import Json, dumps
-from govern.wire.rejections import rejection_for, unknown_endpoint
+from govern.wire.rejections import rejection_for
 
 
 def error_response(request: Request, error: Exception) -> Response:
     """Answer in the shape that the caller's SDK reads."""
-    is_routing = isinstance(error, HTTPException)
-    rejection = unknown_endpoint(error.status_code) if is_routing else rejection_for(error)  # type: ignore[attr-defined]
+    rejection = rejection_for(error)
     anthropic = "anthropic-version" in request.headers or "/v1/messages" in request.scope["path"]
     return json_response(rejection.body(anthropic=anthropic), rejection.status, rejection.headers)
 

@@ -26,6 +26,7 @@ class Scheduler:
         self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         #: The runs whose last step took long. A run that knows many values is slow on small events too.
         self._slow_runs: set[str] = set()
+        self._has_looked = False
 
     async def work(self, step: Callable[[], T], *, quick: bool = False, run: str | None = None) -> T:
         """Take a step. Each may cost a hop to a thread, so group a request's steps.
@@ -34,9 +35,9 @@ class Scheduler:
         touches a run, it has to name it. The steps of a `run` queue here, so a slow run takes one thread.
         """
         if run is None:
-            is_free = quick and self._interceptor.store.backend.is_free(writing=True)
-            return step() if is_free else await offload(step)
-        if quick and not (run in self._queues or run in self._slow_runs or self._is_shared):
+            return step() if quick and self._can_write() else await offload(step)
+        may_wait = run in self._queues or run in self._slow_runs or self._is_shared
+        if quick and not may_wait and self._can_write():
             journal = self._interceptor.journal(run)
             if journal.lock.acquire(blocking=False):
                 try:
@@ -46,6 +47,14 @@ class Scheduler:
                     journal.lock.release()
         async with self._queues.setdefault(run, asyncio.Lock()):
             return await offload(partial(self._timed, step, run))
+
+    def _can_write(self) -> bool:
+        """Whether the store is free. Other processes are looked for once in each turn of the loop."""
+        is_free = self._interceptor.store.backend.is_free(writing=not self._has_looked)
+        if is_free and not self._has_looked:
+            self._has_looked = True
+            asyncio.get_running_loop().call_soon(setattr, self, "_has_looked", False)
+        return is_free
 
     def _timed(self, step: Callable[[], T], run: str) -> T:
         began = thread_time()

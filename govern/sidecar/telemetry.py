@@ -1,6 +1,6 @@
 """Metrics and spans. They hold routes, types and verdicts, and nothing that a caller wrote."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from functools import cache
 
 from opentelemetry import propagate, trace
@@ -11,7 +11,6 @@ from starlette.types import Scope
 from govern._util.values import Json
 
 _BUCKETS = (0.001, 0.0025, 0.01, 0.05, 0.25, 1, 5, 30, 120)
-_NO_SPAN = nullcontext()
 
 
 class Metrics:
@@ -40,9 +39,11 @@ class Metrics:
             )
 
 
-def request_span(scope: Scope) -> AbstractContextManager[trace.Span | None]:
-    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
-        return _NO_SPAN
+def is_tracing() -> bool:
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+
+
+def request_span(scope: Scope) -> AbstractContextManager[trace.Span]:
     parent = propagate.extract(Headers(scope=scope))
     return trace.get_tracer("govern").start_as_current_span(
         "request", parent, trace.SpanKind.SERVER, record_exception=False, set_status_on_exception=False

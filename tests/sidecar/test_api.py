@@ -231,6 +231,7 @@ def test_an_unknown_endpoint_is_refused(sidecar):
 
 def test_a_locked_store_denies_and_the_sidecar_still_answers(sidecar, monkeypatch):
     monkeypatch.setattr("govern.store.sqlite.PATIENCE", 1.0)
+    sidecar.gateway.store.backend.close()  # Its next connection has that patience.
     host, rival = sidecar.client(), sqlite3.connect(sidecar.gateway.store.folder / "govern.db")
     rival.execute("BEGIN IMMEDIATE")
     with ThreadPoolExecutor() as pool:
