@@ -1,8 +1,11 @@
 """What goes to a model, and what comes back."""
 
-from collections.abc import Iterator
+import weakref
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, nullcontext
 from typing import Any
 
+from google.adk.agents import LlmAgent
 from google.adk.agents.context import Context
 from google.adk.apps.base_events_summarizer import BaseEventsSummarizer
 from google.adk.events import Event
@@ -10,9 +13,16 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
-from ..kit.models import offer
+from govern import Actor
+
+from ..kit.mixins import mix_in
+from ..kit.models import masking_errors, offer
+from ..kit.modes import Mode
 from .contents import CONTENTS, mask_event, mask_response, parts_of, tokens, unsigned, words
 from .turns import AgentRun, SessionTurn, find_turn
+
+#: Who asks, by the `id` of each request that lives. A model is told nothing of its caller.
+_askers: dict[int, tuple[Mode, Actor]] = {}
 
 
 async def ask_model(callback_context: Context, llm_request: LlmRequest) -> None:
@@ -21,6 +31,27 @@ async def ask_model(callback_context: Context, llm_request: LlmRequest) -> None:
         running = turn.agent_run(callback_context.agent_name, callback_context.branch)
         await turn.gov.offload(_ask, running, llm_request, callback_context.state.to_dict())
         turn.model = running.model
+        if isinstance(agent := callback_context.get_invocation_context().agent, LlmAgent):
+            mix_in(_MaskingErrors, agent.canonical_model)
+            _askers[id(llm_request)] = Mode(turn.gov), running.actor
+            weakref.finalize(llm_request, _askers.pop, id(llm_request), None)
+
+
+class _MaskingErrors:
+    """Mixed into an agent's model: ADK traces a provider's error before any callback gets it."""
+
+    async def generate_content_async(
+        self, llm_request: LlmRequest, *args: Any, **kwargs: Any
+    ) -> AsyncGenerator[LlmResponse]:
+        asker = _askers.get(id(llm_request))
+        responses = super().generate_content_async(llm_request, *args, **kwargs)  # type: ignore[misc]
+        async with masking_errors(*asker, keeps_type=True) if asker else nullcontext(), aclosing(responses):
+            async for response in responses:
+                yield response
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An agent that has been run can still be pickled, to deploy it."""
+        return object.__new__, (type(self).__bases__[-1],), self.__getstate__()
 
 
 def _ask(running: AgentRun, request: LlmRequest, state: dict[str, Any]) -> None:

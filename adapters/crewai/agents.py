@@ -12,9 +12,10 @@ from crewai.utilities.agent_utils import parse_tools
 
 from govern import Governor, InputError
 
+from ..kit.mixins import mix_in
 from ..kit.modes import SYNC, Mode, completed, resolved
 from .memory import govern_memory
-from .mixins import AgentMixin, mix_in
+from .mixins import AgentMixin
 from .models import GovernedLLM, governed_llm
 from .steps import CURRENT, Attempt, async_mode, current
 from .tools import GovernedTool

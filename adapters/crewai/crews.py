@@ -18,12 +18,13 @@ from crewai.utilities.task_output_storage_handler import TaskOutputStorageHandle
 
 from govern import Actor, Governor, InputError
 
+from ..kit.mixins import mix_in
 from ..kit.modes import SYNC, Mode, completed, resolved
 from ..kit.turns import Narrow, Roster, User
 from .agents import govern_agent
 from .bus import filter_events
 from .memory import default_memory, govern_memory
-from .mixins import CrewMixin, TaskMixin, mix_in
+from .mixins import CrewMixin, TaskMixin
 from .models import governed_llm
 from .steps import CURRENT, Aborted, Attempt, Kickoff, Paused
 

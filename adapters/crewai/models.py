@@ -11,12 +11,13 @@ from crewai.utilities.llm_utils import create_llm
 
 from govern import Actor, InputError
 
+from ..kit.mixins import mix_in
 from ..kit.models import briefed, masking_errors, offer
 from ..kit.modes import SYNC, Mode, completed, resolved
 from ..kit.texts import Change, Walker, as_text, record
 from ..kit.turns import holding
 from .bus import HEARING, Hearing
-from .mixins import LLMMixin, mix_in
+from .mixins import LLMMixin
 from .steps import async_mode, current
 
 _MESSAGES = Walker(lambda messages, change: [_message(each, change) for each in messages])

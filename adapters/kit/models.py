@@ -2,9 +2,11 @@
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
+from traceback import format_exception
 from typing import Any
 
 from govern import Actor, Withheld
+from govern.conversation.exceptions import told_through
 
 from .modes import Mode
 
@@ -23,17 +25,30 @@ def briefed(content: Any, briefing: str) -> Any:
 
 
 @asynccontextmanager
-async def masking_errors(mode: Mode, actor: Actor, *passing: type[Exception]) -> AsyncIterator[None]:
-    """Withhold a provider's error if it quotes a value from the request."""
+async def masking_errors(
+    mode: Mode, actor: Actor, *passing: type[Exception], keeps_type: bool = False
+) -> AsyncIterator[None]:
+    """Withhold a provider's error if it, or one of its causes, quotes a value from the request.
+
+    With `keeps_type` a masked copy is raised, for a framework that retries or falls back by an error's type.
+    """
     try:
         yield
     except passing:
         raise
     except Exception as error:
-        if (masked := await mode.take(actor.mask, str(error))) == str(error):
+        if (masked := await mode.take(_masked, error, actor, keeps_type)) is error:
             raise
-        withheld = Withheld(f"{type(error).__name__}: {masked}")
         try:
-            raise withheld from None
+            raise masked from None
         finally:
-            withheld.__context__ = None
+            masked.__context__ = None
+
+
+def _masked(error: Exception, actor: Actor, keeps_type: bool) -> Exception:
+    messages = "".join(format_exception(error, limit=0))
+    if actor.mask(messages) == messages:
+        return error
+    if keeps_type:
+        return told_through(error, actor.mask)
+    return Withheld(f"{type(error).__name__}: {actor.mask(str(error))}")

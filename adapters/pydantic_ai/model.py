@@ -1,7 +1,7 @@
 """The model's edge: values are restored on the way out, and masked on the way back."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from copy import copy
 from dataclasses import replace
 from operator import attrgetter
@@ -14,12 +14,17 @@ from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
-from ..kit.models import offer
+from ..kit.models import masking_errors, offer
+from ..kit.modes import Mode
 from .content import PARTS, is_sealed
 from .summaries import Summaries
 from .turn import AgentTurn
 
 Prose = m.TextPart | m.ThinkingPart
+
+
+def _masking_errors(turn: AgentTurn) -> AbstractAsyncContextManager[None]:
+    return masking_errors(Mode(turn.gov), turn.actor, keeps_type=True)
 
 
 class GovernedModel(WrapperModel):
@@ -44,7 +49,8 @@ class GovernedModel(WrapperModel):
         model_request_parameters: ModelRequestParameters,
     ) -> m.ModelResponse:
         messages, parameters = await self._outgoing(messages, model_request_parameters)
-        response = await self.wrapped.request(messages, model_settings, parameters)
+        async with _masking_errors(self._turn):
+            response = await self.wrapped.request(messages, model_settings, parameters)
         return await self._turn.hear(self.model_name, response)
 
     @asynccontextmanager
@@ -57,7 +63,10 @@ class GovernedModel(WrapperModel):
     ) -> AsyncGenerator[StreamedResponse]:
         messages, parameters = await self._outgoing(messages, model_request_parameters)
         self._turn.was_streamed = True
-        async with self.wrapped.request_stream(messages, model_settings, parameters, run_context) as raw:
+        async with AsyncExitStack() as stack:
+            async with _masking_errors(self._turn):  # The errors of the caller's block are its own.
+                opening = self.wrapped.request_stream(messages, model_settings, parameters, run_context)
+                raw = await stack.enter_async_context(opening)
             stream = GovernedStream(raw, self._turn, self.model_name)
             try:
                 yield stream
@@ -96,7 +105,7 @@ class GovernedStream(StreamedResponse):
 
     async def _get_event_iterator(self) -> AsyncIterator[m.ModelResponseStreamEvent]:
         started, final, is_final_held = 0, None, False
-        async for event in self._raw:
+        async for event in self._received():
             if self.cancelled:
                 return
             # The framework reads these to join the pieces of a response that was suspended.
@@ -127,6 +136,11 @@ class GovernedStream(StreamedResponse):
             if isinstance(part, Prose | m.ToolCallPart | m.NativeToolCallPart):
                 yield m.PartEndEvent(index=index, part=part)
         self._heard, self.state = heard, self._raw.state
+
+    async def _received(self) -> AsyncIterator[m.ModelResponseStreamEvent]:
+        async with _masking_errors(self._turn):
+            async for event in self._raw:
+                yield event
 
     async def _spoken(self, event: m.ModelResponseStreamEvent) -> AsyncIterator[m.ModelResponseStreamEvent]:
         if isinstance(event, m.PartStartEvent) and isinstance(event.part, Prose):

@@ -3,12 +3,14 @@
 import asyncio
 import gc
 import json
+import pickle
 import re
 import subprocess
 import sys
 from collections import defaultdict
 from functools import cache
 from hashlib import sha256
+from traceback import format_exception
 from typing import Any
 
 import pytest
@@ -39,7 +41,7 @@ from google.adk.tools import FunctionTool, LongRunningFunctionTool, ToolContext,
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.google_search_tool import google_search
 from google.adk.tools.mcp_tool import McpToolset, StdioConnectionParams
-from google.genai import types
+from google.genai import errors, types
 from govern.adapters.adk import GovernPlugin
 from govern.adapters.adk.turns import SessionTurn
 from mcp import StdioServerParameters
@@ -747,6 +749,33 @@ class TestPlugin:
         assert set(watcher.seen) == {"request", "prompt", "reply", "tool", "event"}
         assert_no_leak(watcher.seen, CHART | {"member": MEMBER})
         assert "Also mind [MEMBER_" in team.prompts["coordinator"][0]
+
+    @pytest.mark.parametrize("stream", [False, True])
+    def test_a_providers_error_is_masked(self, team, stream, caplog):
+        def fail(prompt):
+            raise errors.ClientError(400, {"error": {"message": f"cannot read {prompt}"}})
+
+        adk = Adk(team)
+        team.script(coordinator=[READ, fail])
+        with pytest.raises(errors.ClientError, match=r"\[SSN_") as raised:
+            adk.run("Look.", stream=stream)
+        assert SSN in team.prompts["coordinator"][-1]
+        assert raised.value.code == 400
+        seen = [format_exception(raised.value), repr(vars(raised.value)), caplog.text]
+        assert_no_leak([*seen, adk.history(), adk.traces()], CHART)
+
+    def test_any_other_error_is_the_providers_own_and_the_model_can_be_pickled(self, team):
+        def fail(prompt):
+            raise error
+
+        adk, error = Adk(team), errors.ServerError(503, {"error": {"message": "busy"}})
+        adk.root = adk.agent("coordinator")
+        team.script(coordinator=[READ, fail])
+        with pytest.raises(errors.ServerError) as raised:
+            adk.run("Look.")
+        assert raised.value is error
+        adk.root.model.team = None
+        assert pickle.loads(pickle.dumps(adk.root.model)) == Scripted(team=None, agent="coordinator")
 
     def test_a_rewind_gives_no_budget_back(self, team):
         adk, charge = Adk(team), Reply(calls=[("charge", {"account": "one", "fee": 60})])

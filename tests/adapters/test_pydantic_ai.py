@@ -8,6 +8,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property, partial
+from traceback import format_exception
 
 import httpx2
 import pytest
@@ -45,7 +46,7 @@ from pydantic_ai.capabilities import (
     ProcessHistory,
 )
 from pydantic_ai.conversation_store import InMemoryConversationStore
-from pydantic_ai.exceptions import ModelAPIError
+from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import DeltaThinkingPart, DeltaToolCall, FunctionModel
 from pydantic_ai.models.instrumented import InstrumentationSettings
@@ -386,6 +387,43 @@ class TestInput:
         clinic.team.script(it=[READ, Reply(f"{SSN} has {DIAGNOSIS}.")])
         assert clinic.run("Go.").answer.endswith(f"] has {DIAGNOSIS}.")
         assert_no_leak([clinic.history(), clinic.traces()], CHART)
+
+    @pytest.mark.parametrize("way", ["run", "run_stream"])
+    @pytest.mark.parametrize("is_quoted", [False, True])
+    def test_a_providers_error_is_masked(self, clinic, way, is_quoted):
+        def fail(prompt):
+            body = {"message": f"cannot read {prompt}" if is_quoted else "no"}
+            raise ModelHTTPError(400, "scripted", body) from ValueError(prompt)
+
+        clinic.way = way
+        clinic.team.script(coordinator=[READ, fail])
+        with pytest.raises(ModelHTTPError) as raised:
+            clinic.run("Go.")
+        error = raised.value
+        assert SSN in clinic.team.prompts["coordinator"][-1]
+        assert (error.status_code, "[SSN_" in error.body["message"]) == (400, is_quoted)
+        assert_no_leak([format_exception(error), repr(vars(error)), clinic.traces()], CHART)
+
+    def test_an_error_in_the_middle_of_a_stream_is_masked(self, clinic):
+        async def breaking(*_):
+            yield "So far, so good. "
+            raise ModelAPIError("scripted", f"cannot go on after {MEMBER}")
+
+        clinic.agent = partial(clinic.agent, model=FunctionModel(stream_function=breaking))
+        clinic.way = "run_stream"
+        with pytest.raises(ModelAPIError, match=r"after \[MEMBER_"):
+            clinic.run(f"Bill {MEMBER}.")
+        assert_no_leak(clinic.traces(), {"member": MEMBER})
+
+    def test_a_masked_error_still_leads_to_the_fallback(self, clinic):
+        def down(*_):
+            raise ModelHTTPError(503, "down", f"cannot read {MEMBER}")
+
+        fallback = ModelFallback(scripted(clinic.team, "it"))
+        clinic.agent = partial(clinic.agent, model=FunctionModel(down), capabilities=[fallback])
+        clinic.team.script(it=[Reply("Billed.")])
+        assert clinic.run(f"Bill {MEMBER}.").answer == "Billed."
+        assert_no_leak([clinic.history(), clinic.traces()], {"member": MEMBER})
 
     def test_tokens_are_counted(self, clinic, log):
         usage = run(clinic.agent()).usage
