@@ -183,7 +183,7 @@ class Governor:
         attachments: Literal["refuse", "pass"] = "refuse",
         repairs: int | None = None,
     ) -> V:
-        """A copy of an `openai` or `anthropic` client whose requests and answers are judged.
+        """A copy of an `openai`, `anthropic` or `google-genai` client whose requests and answers are judged.
 
         It acts as the current agent. Where there is none it acts as `agent`, and outside any run each
         conversation gets a run of its own. Images, audio and files cannot be read for protected values.

@@ -312,7 +312,7 @@ class Masker:
             hits = self._ordered(
                 text, path, hits + self._in_cells(text, path, columns if path is None else ())
             )
-            if not (hits or self.vault.placeholders(text)):
+            if not (hits or self.vault.may_restore(text)):
                 untouched.add((text, path))
                 return scalar
             edits = self.edits(text, hits, readable, delivery, 0, None if path is None else scalar)

@@ -239,6 +239,10 @@ class Vault:
                 found.append((start, end, secret))
         return found
 
+    def may_restore(self, text: str) -> bool:
+        """Whether a text may hold a placeholder, now or later: a vault takes in mentions as it is."""
+        return "_" in text and any(candidates(text, self._names))
+
     def made_up(self, text: str) -> list[str]:
         """The placeholders in a text that have a name which this run issued, and letters which it did not."""
         found = lookalikes(text, self._names) if any(name[:2] in text for name in self._names) else ()
@@ -246,7 +250,8 @@ class Vault:
 
     def damaged(self, text: str) -> list[str]:
         """The placeholders of this run that a text has broken up into words. Those are not restored."""
-        return [written for written, placeholder in broken_up(text) if self._issued(placeholder)]
+        found = (written for written, placeholder in broken_up(text) if self._issued(placeholder))
+        return [written for written in found if not self.placeholders(written)]
 
     def whole(self, secret: Secret) -> Secret:
         return secret.whole if isinstance(secret, Mention) else secret
@@ -271,7 +276,7 @@ class Vault:
                 if layer.lexicon.may_hold(view.text):
                     return True
         # JSON text is searched by its scalars, each under its keys.
-        return has_layout(text) or bool(JSON_OPENING.match(text) or self.placeholders(text))
+        return has_layout(text) or bool(JSON_OPENING.match(text)) or self.may_restore(text)
 
     def _is_no_field(self, path: Path) -> bool:
         if len(self._other_keys) >= _KEPT:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from copy import copy
 from datetime import UTC, datetime
 from itertools import pairwise
 
@@ -171,6 +172,14 @@ def test_spellings_come_back_after_a_restart(tmp_path):
     assert desk.call("mail", body=masked).content == {"body": WRITTEN}
 
 
+def test_a_spelling_that_another_process_masked_comes_back(tmp_path):
+    there = copy(here := Desk(tmp_path))
+    there.reopen()
+    assert here.call("mail", body="Hello").admitted
+    part = there.say("Gonzalez")
+    assert here.call("mail", body=part).content == {"body": "Gonzalez"}
+
+
 def test_spellings_come_back_through_memory_in_another_run(tmp_path):
     desk = Desk(tmp_path)
     stored = desk.write(WRITTEN).content
@@ -219,6 +228,12 @@ def test_a_placeholder_that_is_broken_into_words_is_refused(tool, sign):
     broken = desk.say("Maria Gonzalez").replace("_", sign)
     assert "letter for letter" in desk.call(tool, path="a", text=f"Dear {broken},").reason
     assert desk.call(tool, path="a", text=f"Dear [PATIENT{sign}NAME{sign}missing],").verdict == "allow"
+
+
+def test_a_placeholder_with_spaces_inside_its_brackets_is_restored():
+    desk = Desk()
+    bare = desk.say("Maria Gonzalez")[1:-1]
+    assert desk.call("mail", body=f"[ {bare} ]").content == {"body": "[ Maria Gonzalez ]"}
 
 
 def test_other_bracketed_text_passes():
