@@ -11,7 +11,7 @@ from govern._util.values import Json, dumps, leaves, prose
 from govern.conversation.briefings import briefing
 from govern.conversation.renderings import MaskedItems, Renderings, render
 from govern.conversation.request import ModelInput
-from govern.conversation.resent import Entry
+from govern.conversation.resent import ResentItem
 from govern.core.views import View
 from govern.events import ModelResponse
 from govern.sensitive.descriptions import items_for
@@ -33,18 +33,20 @@ _Briefing = tuple[int | None, str]
 def prompt(request: ModelInput, added: Iterable[Object] = ()) -> Object:
     """Admit what is new to the model in a request, with `added` items at the end of its history."""
     with request.journal.lock:
-        return _Prompt(request).body([Entry(request.codec, item) for item in added])
+        return _Prompt(request).body([ResentItem(request.codec, item) for item in added])
 
 
 class _Prompt:
+    """Puts one such body together."""
+
     def __init__(self, request: ModelInput) -> None:
         self._request, self._codec, self._state = request, request.codec, request.state
         self._agent, self._model = request.caller.agent, request.model
         self._known = Renderings.of(self._state, self._agent, request.marks)
 
-    def body(self, added: list[Entry]) -> Object:
+    def body(self, added: list[ResentItem]) -> Object:
         request, codec = self._request, self._codec
-        unrun = [Entry(codec, item) for item in self._unrun()]
+        unrun = [ResentItem(codec, item) for item in self._unrun()]
         entries = [*unrun, *request.history.entries, *added]
         tag, briefings = self._briefings()
         is_fixed = request.is_bound and any(entry.thoughts for entry in entries)
@@ -86,7 +88,7 @@ class _Prompt:
         return known.masked_items(state, self._model, (is_fixed, request.caller.attachments))
 
     def _admit(
-        self, tag: str, texts: list[str], parts: list[Object], new: list[Entry], is_fixed: bool
+        self, tag: str, texts: list[str], parts: list[Object], new: list[ResentItem], is_fixed: bool
     ) -> dict[str, str]:
         """Admit some texts and all those of some parts of the request, and give the rendering of each."""
         request = self._request
@@ -103,7 +105,7 @@ class _Prompt:
         signed = texts if is_fixed else [thought for entry in new for thought in entry.thoughts]
         return render(request.driver, event, texts, partial(self._data, parts[1:], new), signed)
 
-    def _as_written(self, entry: Entry) -> Object:
+    def _as_written(self, entry: ResentItem) -> Object:
         """An item with the arguments that the model wrote: masking may not find a short value again."""
         item, state, request = entry.item(), self._state, self._request
         if not entry.is_models:
@@ -123,7 +125,7 @@ class _Prompt:
                         holder[key] = written if isinstance(holder[key], str) else loads(written)
         return item
 
-    def _data(self, items: list[Object], entries: list[Entry], texts: Iterable[str]) -> list[Json]:
+    def _data(self, items: list[Object], entries: list[ResentItem], texts: Iterable[str]) -> list[Json]:
         """A tool's arguments and results are records. Any other text may only speak of a field."""
         parts, policy = (part for entry in entries for part in entry.parts), self._state.policy
         records = {part.text for part in parts if part.kind in ("call", "result", "error")}
@@ -153,7 +155,7 @@ class _Prompt:
 
         return dict(rewritten(value, visit, attachments=self._request.caller.attachments))
 
-    def _widen(self, body: Object, entries: list[Entry], are_numbers: set[bool]) -> None:
+    def _widen(self, body: Object, entries: list[ResentItem], are_numbers: set[bool]) -> None:
         """Leave room in the schemas for the kinds of placeholder that the model is given."""
         policy = self._state.policy
         if self._request.is_bound and policy.file.data:  # A schema may then never change.

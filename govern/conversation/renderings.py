@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from govern._util.values import Json
 from govern.conversation.driver import Driver, Fields
-from govern.conversation.resent import Entry, Reading
+from govern.conversation.resent import ReadHistory, ResentItem
 from govern.core.changes import Applied, Learned, Step
 from govern.core.state import State
 from govern.core.views import View
@@ -29,13 +29,13 @@ from govern.wire.shapes import Object
 class MaskedItems:
     """Whole items of a history as a model was given them, so that a resent one is not even walked."""
 
-    items: dict[Entry, Object] = field(default_factory=dict)
+    items: dict[ResentItem, Object] = field(default_factory=dict)
     #: The newest request's `tools` as JSON, and as the model was given them. None while nothing is kept.
     tools: tuple[bytes, Json] | None = None
     #: For the placeholders in them: whether their values are numbers.
     are_numbers: set[bool] = field(default_factory=set)
     #: The newest history, which can be found for as long as it is kept here.
-    reading: Reading | None = None
+    reading: ReadHistory | None = None
 
 
 @dataclass

@@ -11,7 +11,7 @@ from govern.wire.codec import Codec, Part
 from govern.wire.shapes import Object, decoded, loads, portable
 
 
-class Entry:
+class ResentItem:
     """What one item of a history says. Equal items share an entry for as long as a run keeps it."""
 
     def __init__(self, codec: Codec, item: Object) -> None:
@@ -28,13 +28,13 @@ class Entry:
         return item
 
 
-class Reading:
+class ReadHistory:
     """A whole history. The next request of its conversation finds it, and reads only what it adds."""
 
-    def __init__(self, data: bytes, earlier: "Reading | None", added: list[Entry]) -> None:
+    def __init__(self, data: bytes, earlier: "ReadHistory | None", added: list[ResentItem]) -> None:
         #: Its JSON, without the closing bracket.
         self.data = data
-        self.entries: list[Entry] = earlier.entries + added if earlier else added
+        self.entries: list[ResentItem] = earlier.entries + added if earlier else added
         self.parts = [part for entry in added for part in entry.parts]
         self.hosted = [tool for entry in added for tool in entry.hosted]
         self.schemas = {name: schema for entry in added for name, schema in entry.schemas.items()}
@@ -47,17 +47,19 @@ class Reading:
 
 #: How many items a request may add to the one before, and still find that one's reading.
 _ADDED = 32
-_entries: WeakValueDictionary[Hashable, Entry] = WeakValueDictionary()
-_readings: WeakValueDictionary[Hashable, Reading] = WeakValueDictionary()
+_entries: WeakValueDictionary[Hashable, ResentItem] = WeakValueDictionary()
+_readings: WeakValueDictionary[Hashable, ReadHistory] = WeakValueDictionary()
 
 
-def read(codec: Codec, items: list[Object], owner: Hashable, recall: Callable[[str], Object]) -> Reading:
+def read(codec: Codec, items: list[Object], owner: Hashable, recall: Callable[[str], Object]) -> ReadHistory:
     """Read a history. `recall` gives the item for an id, which means something only to its `owner`."""
 
-    def entry(item: Object) -> Entry:
+    def entry(item: Object) -> ResentItem:
         id = codec.reference(item)
         key = (codec, dumps(item)) if id is None else (owner, id)
-        return _entries.get(key) or _entries.setdefault(key, Entry(codec, item if id is None else recall(id)))
+        return _entries.get(key) or _entries.setdefault(
+            key, ResentItem(codec, item if id is None else recall(id))
+        )
 
     def name(length: int) -> Hashable:
         return codec, owner, length, dumps(items[length - 1 : length])
@@ -65,7 +67,7 @@ def read(codec: Codec, items: list[Object], owner: Hashable, recall: Callable[[s
     data = dumps(items)[:-1]
     found = (_readings.get(name(length)) for length in range(len(items), max(0, len(items) - _ADDED), -1))
     earlier = next((each for each in found if each and data.startswith(each.data)), None)
-    reading = Reading(data, earlier, list(map(entry, items[len(earlier.entries) if earlier else 0 :])))
+    reading = ReadHistory(data, earlier, list(map(entry, items[len(earlier.entries) if earlier else 0 :])))
     _readings[name(len(items))] = reading
     return reading
 
@@ -108,7 +110,7 @@ class Prefix:
 class Resent:
     """A request's history, parted at the end of the model's last turn."""
 
-    def __init__(self, agent: str, system: str, reading: Reading) -> None:
+    def __init__(self, agent: str, system: str, reading: ReadHistory) -> None:
         self.reading, self.entries = reading, reading.entries
         self.parts = [Part("system", system), *reading.parts]
         end = next((at for at in range(len(self.entries), 0, -1) if self.entries[at - 1].is_models), 0)

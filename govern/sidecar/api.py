@@ -51,7 +51,7 @@ def _after(request: Request, what: str) -> int:
     return int(after)
 
 
-class _Api:
+class _DecisionApi:
     """The routes for events, runs, held events and the log."""
 
     def __init__(self, gateway: Gateway) -> None:
@@ -87,10 +87,8 @@ class _Api:
         return decision_fields(decide_for(self._gateway, credential, [self._parse(fields)])[0])
 
     async def _known_run(self, request: Request, credential: Credential) -> str:
-        run, store = check_run(credential, request.path_params["run"]), self._gateway.store
-        if await self._gateway.work(lambda: store.backend.run(run)) is None:
-            raise Rejection(404, "The store has no such run.", "unknown_run")
-        return run
+        run = check_run(credential, request.path_params["run"])
+        return await self._gateway.work(partial(self._gateway.known, run))
 
     async def state(self, request: Request) -> Response:
         run = await self._known_run(request, await self._gateway.caller(request, "host", "approver"))
@@ -104,8 +102,7 @@ class _Api:
         return json_response(await self._gateway.work(lambda: list(islice(entries, _PAGE))))
 
     async def export(self, request: Request) -> Response:
-        if (await self._gateway.caller(request, "host")).run is not None:
-            raise Rejection(403, "This credential is for one run only.", "forbidden")
+        await self._gateway.check_host(request)
         if "after" in request.query_params:
             entries = self._entries_after(_after(request, "position"))
             return Response(await self._gateway.work(partial(b"".join, entries)), media_type=_LINES)
@@ -208,7 +205,7 @@ class _Api:
 
 
 def install(app: Router, gateway: Gateway) -> None:
-    api = _Api(gateway)
+    api = _DecisionApi(gateway)
     app.add_route("/v1/events", api.events, ["POST"])
     app.add_route("/v1/approvals", api.waiting, ["GET"])
     gateway.agent_route(app, "/approvals/{event:path}", ["GET"], api.hold)

@@ -26,24 +26,32 @@ _STOPS_AT = {"execute_all": None, "deny_on_first_deny": False, "permit_on_first_
 
 
 class Entity(BaseModel):
+    """A subject or a resource."""
+
     type: str
     id: str
     properties: dict[str, Json] = {}
 
 
 class Action(BaseModel):
+    """What the subject wants to do."""
+
     name: str
     properties: dict[str, Json] = {}
 
 
 class Evaluation(BaseModel):
+    """One question: may this subject take this action on this resource?"""
+
     subject: Entity
     action: Action
     resource: Entity
     context: dict[str, Json] = {}
 
 
-class _Evaluator:
+class _AccessEvaluator:
+    """Answers one caller's evaluations, each as a tool call."""
+
     def __init__(self, gateway: Gateway, credential: Credential, run: str | None, user: User | None) -> None:
         self._gateway, self._credential, self._run, self._user = gateway, credential, run, user
 
@@ -110,7 +118,7 @@ class _Evaluator:
 def install(app: Router, gateway: Gateway) -> None:
     async def evaluate(request: Request) -> Response:
         caller = await gateway.caller(request, "agent", "host")
-        evaluator = _Evaluator(gateway, caller, named_run(request, caller), named_user(request, caller))
+        evaluator = _AccessEvaluator(gateway, caller, named_run(request, caller), named_user(request, caller))
         body = await read_object(request, gateway.settings.limits)
         answer = evaluator.many if request.scope["path"].endswith(_MANY) else evaluator.one
         return json_response(await gateway.work(lambda: answer(body)))

@@ -42,6 +42,8 @@ _Policy = Annotated[Name, AfterValidator(lambda name, info: name if name in pack
 
 
 class Provider(Model):
+    """An entry of `upstreams`."""
+
     api: Api = "openai"
     url: Url
     #: The environment variable that holds its key.
@@ -50,6 +52,8 @@ class Provider(Model):
 
 
 class Config(Model):
+    """The whole file."""
+
     policies: dict[Name, _Policy] = {}
     upstreams: list[Provider] = []
     oidc: Oidc | None = None

@@ -22,6 +22,8 @@ _TOKEN = re.compile(r"govern_([0-9a-f]{12})_[0-9a-f]{48}")
 
 @dataclass(frozen=True)
 class Credential:
+    """Who a caller is, and what they may do until when."""
+
     id: str
     kind: Kind
     name: str
@@ -69,6 +71,8 @@ def _digest(token: str) -> str:
 
 
 class Credentials:
+    """The credentials that a store has issued."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 

@@ -152,6 +152,17 @@ class Gateway:
         for prefix in ("/agents/{agent}", "/runs/{run}/agents/{agent}"):
             app.add_route(prefix + path, endpoint, methods)
 
+    def known(self, run: str) -> str:
+        """Refuse a run that the store does not have. It reads the store."""
+        if self.store.backend.run(run) is None:
+            raise Rejection(404, "The store has no such run.", "unknown_run")
+        return run
+
+    async def check_host(self, request: Request) -> None:
+        """Refuse any caller but a host whose credential is good for every run."""
+        if (await self.caller(request, "host")).run is not None:
+            raise Rejection(403, "This credential is for one run only.", "forbidden")
+
     def require_run(self, run: object) -> None:
         if run is None and self.settings.require_run:
             message = f"Name the run, in the header {RUN_HEADER} or with /runs/RUN before /agents."

@@ -32,6 +32,8 @@ _CAUSES: dict[type[Exception], str] = {
 
 
 class Issuer:
+    """Checks tokens against an issuer's keys, which it reads and keeps."""
+
     def __init__(self, oidc: Oidc, fetch: Callable[[str], Awaitable[Json]]) -> None:
         self._oidc, self._fetch = oidc, fetch
         self._keys: list[jwt.PyJWK] = []
@@ -117,6 +119,8 @@ class Issuer:
 
 def _claim(claims: Json, name: str) -> Json:
     """A claim by its name, which may be a URL, or by a path such as `realm_access.roles`."""
-    for key in [name] if name in claims else name.split("."):
+    if name in claims:
+        return claims[name]
+    for key in name.split("."):
         claims = claims.get(key) if isinstance(claims, dict) else None
     return claims

@@ -29,137 +29,21 @@ def _object(*required: str, **properties: Json) -> Json:
 
 
 _EVENT, _DECISION, _ANY = _ref("Event"), _ref("Decision"), _object()
-_LINES = {"type": "string"}
+_TEXT, _LINES = {"type": "string"}, {"type": "string"}
 _VERDICT = _object("decision", decision="boolean", context=_DECISION)
-#: Method and path, what it does, who may call it, and the schemas of its body and its answer.
-ROUTES: list[tuple[str, str, str, str, Json, Json]] = [
-    (
-        *("post", "/v1/events", "Judge an event, or a batch in order.", "agent, host, approver or developer"),
-        *({"oneOf": [_EVENT, _list(_EVENT)]}, {"oneOf": [_DECISION, _list(_DECISION)]}),
-    ),
-    ("get", "/v1/runs/{run}", "A run's grants, budgets and rules.", "host or approver", None, _ANY),
-    (
-        "get",
-        "/v1/runs/{run}/log",
-        "Up to 1000 masked entries past `?after=SEQ`.",
-        "host or approver",
-        None,
-        _list(_ANY),
-    ),
-    (
-        *("get", "/v1/log", "The log and its checkpoint as JSON Lines, or a page past `?after=POSITION`."),
-        *("host", None, _LINES),
-    ),
-    (
-        *("get", "/runs/{run}/agents/{agent}/approvals/{event}", "How an agent's own held event stands."),
-        *(
-            "agent, host or user",
-            None,
-            _object("status", "needed", status="string", needed=_list({"type": "string"})),
-        ),
-    ),
-    (
-        *("get", "/v1/approvals", "The events that wait for a person; `?run=RUN` names one run."),
-        *("host or approver", None, _list(_ANY)),
-    ),
-    (
-        *(
-            "post",
-            "/v1/runs/{run}/questions",
-            "Ask what a client needs to know of a run.",
-            "agent, host or developer",
-        ),
-        *(_ref("Question"), _object("answer", answer=_ref("Answer"))),
-    ),
-    (
-        *("post", "/v1/runs/{run}/failures", "Log the denial of what a client could not make into an event."),
-        *("agent, host or developer", _object("id", "reason", id="string", reason="string"), _DECISION),
-    ),
-    (
-        *("post", "/v1/runs/{run}/claims", "Make a worker the only one that runs a call.", "agent or host"),
-        *(_object("call", "worker", call="string", worker="string"), _object("done", done="boolean")),
-    ),
-    (
-        *("post", "/v1/runs/{run}/releases", "Drop a claim. Only the host may leave out its worker."),
-        *("agent or host", _object("call", call="string", worker="string"), _object("done", done="boolean")),
-    ),
-    (
-        *("post", "/v1/runs/{run}/erasure", "Destroy a run's key, and with it all of its content.", "host"),
-        *(None, _object("forgotten", forgotten="string")),
-    ),
-    (
-        *("post", "/v1/runs/{run}/approvals", "Answer a held event.", "host or approver"),
-        *(_object("event", event="string", approved="boolean", note="string"), _DECISION),
-    ),
-    (
-        *("post", "/v1/runs/{run}/revocations", "Revoke an agent, an event or a memory key.", "host"),
-        *(_object(agent="string", event="string", key="string"), _DECISION),
-    ),
-    ("get", "/v1/runs", "Every run, with its state, policy and user.", "host", None, _list(_ANY)),
-    (
-        *("post", "/v1/runs/{run}/explanations", "Why an event was decided as it was.", "host"),
-        *(_object("event", event="string"), _ANY),
-    ),
-    (
-        *("post", "/v1/subjects/disclosures", "Who received a person's values, and when.", "host"),
-        *(_object("subject", subject="string"), _list(_ANY)),
-    ),
-    (
-        *("post", "/v1/subjects/erasure", "Forget every run that names a person.", "host"),
-        *(_object("subject", subject="string", dry_run="boolean"), _ANY),
-    ),
-    (
-        *("post", "/v1/policy/apply", "Move the open runs, or one, to the policy as last loaded.", "host"),
-        *(_object(run="string"), _ANY),
-    ),
-    (
-        "post",
-        "/v1/policy/reload",
-        "Read the policy again, for new runs.",
-        "host",
-        None,
-        _object(policy="string", policies="object"),
-    ),
-    (
-        "post",
-        "/access/v1/evaluation",
-        "AuthZEN: admit a call.",
-        "agent or host",
-        _ref("Evaluation"),
-        _VERDICT,
-    ),
-    (
-        *("post", "/access/v1/evaluations", "AuthZEN: admit several.", "agent or host"),
-        *(_object(evaluations=_list(_ANY)), _object(evaluations=_list(_VERDICT))),
-    ),
-    (
-        *("post", "/v1/hooks", "Judge one hook of a coding agent.", "developer"),
-        _object(
-            *("host", "agent", "sidecar", "input"),
-            **dict.fromkeys(("host", "agent", "sidecar", "root"), "string"),
-            overwrites=_list({"type": "string"}),
-            input=_ANY,
-        ),
-        _object("output", output=_ANY),
-    ),
-    (
-        "get",
-        "/v1/developer",
-        "Whose credential this is; `?agent=NAME` tries a role.",
-        "developer",
-        None,
-        _ANY,
-    ),
-    ("get", "/healthz", "Whether the process is up.", "", None, _object(status="string")),
-    ("get", "/readyz", "Whether the store can be used.", "", None, _object(status="string")),
-]
+_DONE, _STATUS = _object("done", done="boolean"), _object(status="string")
+_HOOK = _object(
+    *("host", "agent", "sidecar", "input"),
+    **dict.fromkeys(("host", "agent", "sidecar", "root"), "string"),
+    overwrites=_list(_TEXT),
+    input=_ANY,
+)
 
 
-def _operation(path: str, summary: str, callers: str, body: Json, answer: Json) -> Json:
+def _operation(summary: str, callers: str, answer: Json, body: Json = None) -> Json:
     def content(schema: Json) -> Json:
-        return {
-            "content": {"application/jsonl" if schema is _LINES else "application/json": {"schema": schema}}
-        }
+        media = "application/jsonl" if schema is _LINES else "application/json"
+        return {"content": {media: {"schema": schema}}}
 
     operation = {
         "summary": summary,
@@ -170,11 +54,120 @@ def _operation(path: str, summary: str, callers: str, body: Json, answer: Json) 
             "default": {"description": "The request was not judged.", **content(_ref("Error"))},
         },
     }
-    if names := re.findall(r"{(\w+)}", path):
-        operation["parameters"] = [
-            {"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in names
-        ]
     return operation | ({"requestBody": {"required": True, **content(body)}} if body else {})
+
+
+def _get(summary: str, callers: str, answer: Json) -> Json:
+    return {"get": _operation(summary, callers, answer)}
+
+
+def _post(summary: str, callers: str, body: Json, answer: Json) -> Json:
+    return {"post": _operation(summary, callers, answer, body)}
+
+
+_PATHS = {
+    "/v1/events": _post(
+        "Judge an event, or a batch in order.",
+        "agent, host, approver or developer",
+        {"oneOf": [_EVENT, _list(_EVENT)]},
+        {"oneOf": [_DECISION, _list(_DECISION)]},
+    ),
+    "/v1/runs/{run}": _get("A run's grants, budgets and rules.", "host or approver", _ANY),
+    "/v1/runs/{run}/log": _get(
+        "Up to 1000 masked entries past `?after=SEQ`.", "host or approver", _list(_ANY)
+    ),
+    "/v1/log": _get(
+        "The log and its checkpoint as JSON Lines, or a page past `?after=POSITION`.", "host", _LINES
+    ),
+    "/runs/{run}/agents/{agent}/approvals/{event}": _get(
+        "How an agent's own held event stands.",
+        "agent, host or user",
+        _object("status", "needed", status="string", needed=_list(_TEXT)),
+    ),
+    "/v1/approvals": _get(
+        "The events that wait for a person; `?run=RUN` names one run.", "host or approver", _list(_ANY)
+    ),
+    "/v1/runs/{run}/questions": _post(
+        "Ask what a client needs to know of a run.",
+        "agent, host or developer",
+        _ref("Question"),
+        _object("answer", answer=_ref("Answer")),
+    ),
+    "/v1/runs/{run}/failures": _post(
+        "Log the denial of what a client could not make into an event.",
+        "agent, host or developer",
+        _object("id", "reason", id="string", reason="string"),
+        _DECISION,
+    ),
+    "/v1/runs/{run}/claims": _post(
+        "Make a worker the only one that runs a call.",
+        "agent or host",
+        _object("call", "worker", call="string", worker="string"),
+        _DONE,
+    ),
+    "/v1/runs/{run}/releases": _post(
+        "Drop a claim. Only the host may leave out its worker.",
+        "agent or host",
+        _object("call", call="string", worker="string"),
+        _DONE,
+    ),
+    "/v1/runs/{run}/erasure": _post(
+        "Destroy a run's key, and with it all of its content.",
+        "host",
+        None,
+        _object("forgotten", forgotten="string"),
+    ),
+    "/v1/runs/{run}/approvals": _post(
+        "Answer a held event.",
+        "host or approver",
+        _object("event", event="string", approved="boolean", note="string"),
+        _DECISION,
+    ),
+    "/v1/runs/{run}/revocations": _post(
+        "Revoke an agent, an event or a memory key.",
+        "host",
+        _object(agent="string", event="string", key="string"),
+        _DECISION,
+    ),
+    "/v1/runs": _get("Every run, with its state, policy and user.", "host", _list(_ANY)),
+    "/v1/runs/{run}/explanations": _post(
+        "Why an event was decided as it was.", "host", _object("event", event="string"), _ANY
+    ),
+    "/v1/subjects/disclosures": _post(
+        "Who received a person's values, and when.", "host", _object("subject", subject="string"), _list(_ANY)
+    ),
+    "/v1/subjects/erasure": _post(
+        "Forget every run that names a person.",
+        "host",
+        _object("subject", subject="string", dry_run="boolean"),
+        _ANY,
+    ),
+    "/v1/policy/apply": _post(
+        "Move the open runs, or one, to the policy as last loaded.", "host", _object(run="string"), _ANY
+    ),
+    "/v1/policy/reload": _post(
+        "Read the policy again, for new runs.", "host", None, _object(policy="string", policies="object")
+    ),
+    "/access/v1/evaluation": _post("AuthZEN: admit a call.", "agent or host", _ref("Evaluation"), _VERDICT),
+    "/access/v1/evaluations": _post(
+        "AuthZEN: admit several.",
+        "agent or host",
+        _object(evaluations=_list(_ANY)),
+        _object(evaluations=_list(_VERDICT)),
+    ),
+    "/v1/hooks": _post(
+        "Judge one hook of a coding agent.", "developer", _HOOK, _object("output", output=_ANY)
+    ),
+    "/v1/developer": _get("Whose credential this is; `?agent=NAME` tries a role.", "developer", _ANY),
+    "/healthz": _get("Whether the process is up.", "", _STATUS),
+    "/readyz": _get("Whether the store can be used.", "", _STATUS),
+}
+
+
+def _with_parameters(path: str, methods: Json) -> Json:
+    names = re.findall(r"{(\w+)}", path)
+    parameters = [{"name": name, "in": "path", "required": True, "schema": _TEXT} for name in names]
+    return {method: each | {"parameters": parameters} if names else each for method, each in methods.items()}
 
 
 @cache
@@ -200,7 +193,7 @@ def document() -> Json:
     return {
         "openapi": "3.1.0",
         "info": {"title": "govern", "version": version("govern-agents")},
-        "paths": {path: {method: _operation(path, *rest)} for method, path, *rest in ROUTES},
+        "paths": {path: _with_parameters(path, methods) for path, methods in _PATHS.items()},
         "components": {
             "schemas": schemas,
             "securitySchemes": {"credential": {"type": "http", "scheme": "bearer"}},

@@ -52,8 +52,7 @@ class _Operation:
         return json_response(document())
 
     async def reload(self, request: Request) -> Response:
-        if (await self._gateway.caller(request, "host")).run is not None:
-            raise Rejection(403, "This credential is for one run only.", "forbidden")
+        await self._gateway.check_host(request)
         return json_response(await self._gateway.work(self._reload))
 
     def _reload(self) -> Json:

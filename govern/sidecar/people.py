@@ -42,6 +42,8 @@ def apply_policies(gateway: Gateway, run: str | None = None) -> Json:
 
 
 class _People:
+    """The handlers of those routes."""
+
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._local = gateway, Local(gateway.interceptor)
 
@@ -69,12 +71,8 @@ class _People:
         run = (await self._fields(request, "run")).get("run")
         if run is not None and (run := valid_id(run)) is None:
             raise InputError("'run' has to be a run's id")
-        return await self._answer(lambda: apply_policies(self._gateway, run and self._known(run)))
-
-    def _known(self, run: str) -> str:
-        if self._gateway.store.backend.run(run) is None:
-            raise Rejection(404, "The store has no such run.", "unknown_run")
-        return run
+        gateway = self._gateway
+        return await self._answer(lambda: apply_policies(gateway, run and gateway.known(run)))
 
     async def explain(self, request: Request) -> Response:
         credential = await self._gateway.caller(request, "host")
@@ -83,7 +81,8 @@ class _People:
             raise InputError("'event' has to be an event's id")
 
         def explained() -> Json:
-            self._gateway.interceptor_for(credential).journal(self._known(run))  # It may refuse the run.
+            interceptor = self._gateway.interceptor_for(credential)
+            interceptor.journal(self._gateway.known(run))  # It may refuse the run.
             try:
                 return asdict(self._local.explain(run, event))
             except InputError as error:

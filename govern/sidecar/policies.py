@@ -44,6 +44,8 @@ class _Confined(Interceptor):
 
 
 class Policies:
+    """The sidecar's policies, each with its interceptor if there are several."""
+
     def __init__(self, settings: Settings, main: Interceptor) -> None:
         self._settings, self._main = settings, main
         names = [DEFAULT, *settings.policies] if settings.policies else []

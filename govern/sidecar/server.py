@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from time import process_time, sleep
+from time import monotonic, sleep, thread_time
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 from govern.errors import InputError
 
 _SHUTDOWN_SECONDS, _SWITCH_SECONDS = 30, 0.0002
-_NEVER = 2**31 - 1
+_NEVER, _COLLECTING_SHARE = 2**31 - 1, 0.005
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -65,16 +65,16 @@ def run_until_signalled(app: ASGIApp, listener: socket.socket) -> None:
 def _collect_rarely() -> None:
     """Make the collector's full passes, each of which walks every run in memory while all requests wait.
 
-    Python makes one whenever memory has grown by a quarter. Under load, this waits until it has doubled.
+    Python makes one whenever memory has grown by a quarter, so a run that learns much would stall the others
+    again and again. These take a bounded share of the time, unless memory has doubled.
     """
-    kept = sys.getallocatedblocks()
+    kept, due = sys.getallocatedblocks(), 0.0
     while True:
-        began = process_time()
         sleep(1)
-        is_idle = process_time() - began < 0.05
-        if sys.getallocatedblocks() > kept * (1.25 if is_idle else 2):
+        if sys.getallocatedblocks() > kept * (1.05 if monotonic() > due else 2):
+            began = thread_time()
             gc.collect()
-            kept = sys.getallocatedblocks()
+            kept, due = sys.getallocatedblocks(), monotonic() + (thread_time() - began) / _COLLECTING_SHARE
 
 
 @contextmanager

@@ -45,6 +45,8 @@ _SecureUrl = Annotated[str, AfterValidator(secure), AfterValidator(_plain)]
 
 @dataclass(frozen=True)
 class Upstream:
+    """A server to which the sidecar passes requests on."""
+
     url: str
     #: Sent in place of the caller's credential, so that an agent cannot go around the sidecar.
     key: str | None = field(default=None, repr=False)
@@ -73,6 +75,8 @@ class Tokens(Model):
 
 
 class UserTokens(Tokens):
+    """The tokens that stand for a run's user, and what they may do."""
+
     agents: Some[Name]
     policy: Name | None = None
     trust_history: bool | None = None
@@ -81,6 +85,8 @@ class UserTokens(Tokens):
 
 
 class Oidc(Model):
+    """An OpenID Connect issuer, and which of its tokens count."""
+
     issuer: _SecureUrl
     #: The URL of its keys, if it has no discovery document.
     keys: _SecureUrl | None = None
@@ -98,6 +104,8 @@ class Oidc(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """Everything that one sidecar is started with."""
+
     policy: PolicySource
     #: Further ones, by the name with which a credential chooses them.
     policies: Mapping[str, PolicySource] = field(default_factory=dict)

@@ -54,6 +54,8 @@ def signature(secret: bytes, id: str, timestamp: str, body: bytes) -> str:
 
 
 class _Webhook:
+    """Posts each held event to the receiver, until that has taken it."""
+
     def __init__(self, gateway: Gateway, url: str, secret: bytes | None) -> None:
         self._gateway, self._url, self._secret = gateway, url, secret
         self._inbox, self._senders = Inbox(gateway.interceptor), asyncio.Semaphore(_SENDERS)

@@ -75,6 +75,8 @@ def _thought(block: Json) -> str | None:
 
 
 class Messages(Codec):
+    """The codec of `/messages`."""
+
     provider = "anthropic"
     system = "system"
 
@@ -193,6 +195,8 @@ def _delta(index: Json, **delta: Json) -> Object:
 
 
 class MessagesAssembly(Assembly):
+    """Collects the blocks of a message from their events."""
+
     def add(self, chunk: Object) -> None:
         index, delta = first(chunk, "index"), mapping(chunk.get("delta"))
         match chunk.get("type"):

@@ -61,6 +61,8 @@ def _answered(content: Json, gate: Gate) -> Json:
 
 
 class Chat(Codec):
+    """The codec of `/chat/completions`."""
+
     def check(self, body: Object) -> list[str]:
         if body.get("n") not in (None, 1):
             raise ungoverned("several choices in one response")
@@ -162,6 +164,8 @@ class Chat(Codec):
 
 
 class ChatAssembly(Assembly):
+    """Collects a completion's one message from its chunks."""
+
     def __init__(self) -> None:
         super().__init__()
         self._open("message", {"role": "assistant", "content": ""})
@@ -245,6 +249,8 @@ class ChatAssembly(Assembly):
 
 
 class ChatRelay(Relay):
+    """Text and reasoning go out as they come, and calls once they are judged."""
+
     assembly: ChatAssembly
 
     def __init__(self, screening: Screening, *, wants_usage: bool) -> None:

@@ -13,6 +13,8 @@ from govern.wire.responses import Compaction, Responses
 
 
 class Endpoint(NamedTuple):
+    """One operation of a provider's API."""
+
     #: What follows the API's version in the URL; for Gemini, what follows the model.
     path: str
     codec: Codec

@@ -64,6 +64,8 @@ def _candidate(body: Object) -> Object:
 
 
 class Gemini(Codec):
+    """The codec of `:generateContent` and its stream."""
+
     provider = "gemini"
     field = "contents"
     usage = "usageMetadata"
@@ -191,6 +193,8 @@ class Gemini(Codec):
 
 
 class GeminiCount(Gemini):
+    """The codec of `:countTokens`."""
+
     def brief(self, body: Object, text: str) -> None:
         """A count of tokens takes no system text."""
 
@@ -210,6 +214,8 @@ def _error(rejection: Rejection) -> Object:
 
 
 class GeminiAssembly(Assembly):
+    """Collects the one candidate's parts, and joins the pieces of each text."""
+
     def __init__(self) -> None:
         super().__init__()
         self._candidate: Object = {}

@@ -20,6 +20,8 @@ _ELIDED = re.compile(r"[_<\[* ]*(?:REDACTED|ELIDED)[_>\]* ]*|[<\[](?i:redacted|e
 
 @dataclass(frozen=True)
 class Text:
+    """Words, and the role of whoever wrote them."""
+
     role: Role
     text: str
     #: The `name` of a user's message, or a role of the log's own. It may be an agent or a tool.
@@ -28,6 +30,8 @@ class Text:
 
 @dataclass(frozen=True)
 class Call:
+    """A model's call of a tool."""
+
     id: str | None
     tool: str
     #: None if they were left out, or are `broken`.
@@ -37,6 +41,8 @@ class Call:
 
 @dataclass(frozen=True)
 class Result:
+    """What a tool gave for a call."""
+
     call: str | None
     content: Json
     failed: bool = False

@@ -22,7 +22,7 @@ from govern.wire.responses_items import (
     CALLS,
     INERT,
     PARTS,
-    Form,
+    CallForm,
     form_of,
     hosted_tools,
     is_known,
@@ -39,6 +39,8 @@ from govern.wire.shapes import Object, as_text, first, listed, loads, mapping
 
 
 class Responses(Codec):
+    """The codec of `/responses`."""
+
     field = "input"
     system = "instructions"
 
@@ -134,7 +136,7 @@ class Responses(Codec):
                 continue
             body["output"].append(item)
 
-    def _admits(self, item: Object, form: Form, body: Object, gate: Gate) -> bool:
+    def _admits(self, item: Object, form: CallForm, body: Object, gate: Gate) -> bool:
         arguments, status = item.get(form.key), item.get("status")
         stop = first(body.get("incomplete_details"), "reason")
         if (status != "completed" and (status or stop)) or stop not in (None, "max_output_tokens"):

@@ -13,7 +13,7 @@ from govern.wire.rejections import of_type, ungoverned
 from govern.wire.shapes import Object, as_text, first, listed, mapping
 
 
-class Form(NamedTuple):
+class CallForm(NamedTuple):
     """A kind of call that the client runs."""
 
     #: The key of its arguments, and the name of its tool if the item gives none.
@@ -26,12 +26,12 @@ PARTS = frozenset(
     {"text", "input_text", "output_text", "refusal", "input_image", "input_file", "input_audio"}
 )
 CALLS = {
-    "function_call": Form("arguments"),
-    "custom_tool_call": Form("input"),
-    "shell_call": Form("action", "shell"),
-    "local_shell_call": Form("action", "local_shell"),
-    "apply_patch_call": Form("operation", "apply_patch"),
-    "mcp_approval_request": Form("arguments", id="id"),
+    "function_call": CallForm("arguments"),
+    "custom_tool_call": CallForm("input"),
+    "shell_call": CallForm("action", "shell"),
+    "local_shell_call": CallForm("action", "local_shell"),
+    "apply_patch_call": CallForm("operation", "apply_patch"),
+    "mcp_approval_request": CallForm("arguments", id="id"),
 }
 _HOSTED = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
 #: The model's items that ask for no action.
@@ -54,7 +54,7 @@ def kind_of(item: Json) -> str:
     return as_text(mapping(item).get("type") or "message")
 
 
-def form_of(item: Json) -> Form | None:
+def form_of(item: Json) -> CallForm | None:
     """None for an item that is no call for the client to run."""
     return None if _is_in_container(item) else CALLS.get(kind_of(item))
 

@@ -23,6 +23,8 @@ _OF_THE_WHOLE = ("created", "queued", "in_progress", "keepalive", "ping")
 
 
 class ResponsesAssembly(Assembly):
+    """Collects the output items of a response from their events."""
+
     def add(self, chunk: Object) -> None:
         kind = as_text(chunk.get("type")).removeprefix("response.")
         index = as_text(first(chunk, "output_index", "item_id"))

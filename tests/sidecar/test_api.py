@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from govern import Limits
-from govern.sidecar.openapi import ROUTES
+from govern.sidecar.openapi import document
 from govern.store import entries
 
 SSN = "412-77-3051"
@@ -87,9 +87,17 @@ def test_parallel_callers_cannot_overspend(sidecar):
     assert verdicts.count("allow") == 10
 
 
-@pytest.mark.parametrize("route", [route for route in ROUTES if route[3]], ids=lambda route: route[1])
-def test_each_route_needs_a_credential_of_its_kinds(sidecar, route):
-    method, path, _, callers, *_ = route
+GUARDED = {
+    path: (method, operation["description"])
+    for path, methods in document()["paths"].items()
+    for method, operation in methods.items()
+    if operation["security"]
+}
+
+
+@pytest.mark.parametrize("path", GUARDED)
+def test_each_route_needs_a_credential_of_its_kinds(sidecar, path):
+    method, callers = GUARDED[path]
     path = path.format(run="r", agent="lead", event="held")
     sidecar.admit("r", call("wire", id="held"))
     for headers in ({}, {"authorization": "Bearer wrong"}, {"x-api-key": sidecar.token("host")[:-1] + "x"}):
@@ -365,3 +373,11 @@ def test_one_bad_authzen_item_fails_only_itself(sidecar):
         for each in answer.json()["evaluations"]
     ]
     assert outcomes == [(True, None), (False, 400), (False, 400), (False, 403), (True, None)]
+
+
+def test_a_credential_that_is_revoked_is_refused_from_the_next_request_on(sidecar):
+    token = sidecar.token("host")
+    with httpx.Client(base_url=sidecar.url, headers={"x-api-key": token}, trust_env=False) as host:
+        assert post(host, call("look"))["verdict"] == "allow"
+        sidecar.gateway.credentials.revoke(token)
+        assert host.post("/v1/events", json=call("look")).status_code == 401

@@ -8,7 +8,7 @@ from govern.conversation.streams import MessageStream
 from govern.sidecar.a2a.calls import attachment
 from govern.sidecar.a2a.contents import Contents
 from govern.sidecar.a2a.delegation import Delegation, lapse
-from govern.sidecar.a2a.progress import Progress
+from govern.sidecar.a2a.progress import StatusUpdates
 from govern.sidecar.a2a.rpc import bad_answer
 from govern.sidecar.a2a.shapes import Attachment, Malformed, checked
 from govern.sidecar.a2a.tasks import Owner
@@ -28,13 +28,15 @@ class _Artifact:
 
 
 class Answers:
+    """Judges what a peer sends back for one request."""
+
     def __init__(
         self, driver: Driver, delegation: Delegation, owner: Owner, peer: str, settings: Settings
     ) -> None:
         self._driver, self._delegation, self._owner, self._peer = driver, delegation, owner, peer
         self._settings = settings
         self._open: dict[str, _Artifact] = {}
-        self._progress = Progress(driver)
+        self._progress = StatusUpdates(driver)
         self._claimed: set[tuple[str, str]] = set()
         #: Whether the peer has finished, or waits for the caller.
         self.is_settled = False

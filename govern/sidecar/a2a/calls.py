@@ -16,7 +16,9 @@ _NARROWING = ("tools", "args", "budget", "ttl")
 
 
 @dataclass(frozen=True)
-class Call:
+class PeerRequest:
+    """A checked request for a peer."""
+
     method: str
     params: Json
     #: What the message's metadata said to the sidecar.
@@ -31,7 +33,7 @@ def attachment(status: int) -> Rejection:
     return Rejection(status, cause, "attachment")
 
 
-def call_of(body: Json, version: str, extensions: str, settings: Settings) -> Call:
+def call_of(body: Json, version: str, extensions: str, settings: Settings) -> PeerRequest:
     method, params = body.get("method"), body.get("params")
     if version and version.split(".")[0] != "1":
         raise Rejection(400, "Only A2A 1.0 is served.", "unsupported_version")
@@ -53,7 +55,7 @@ def call_of(body: Json, version: str, extensions: str, settings: Settings) -> Ca
     is_misplaced = stray or NARROW in (params.get("metadata") or {})
     if is_misplaced or not isinstance(narrowing, dict) or narrowing.keys() - _NARROWING:
         raise invalid(f"{NARROW} goes in the message's metadata, and takes {', '.join(_NARROWING)}")
-    return Call(method, copy, narrowing, metadata.get(GRANT), EXTENSION in extensions)
+    return PeerRequest(method, copy, narrowing, metadata.get(GRANT), EXTENSION in extensions)
 
 
 def _asks_for_push(params: Json) -> bool:

@@ -21,6 +21,8 @@ _SHOWN_OF_SKILL = ("id", "name", "description", "tags", "examples", "inputModes"
 
 @dataclass(frozen=True)
 class Peer:
+    """An agent behind the sidecar, as its card describes it."""
+
     name: str
     upstream: Upstream
     endpoint: str
@@ -42,6 +44,8 @@ class Peer:
 
 
 class Peers:
+    """Reads the peers' cards, and keeps each for a minute."""
+
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._known: dict[str, tuple[Peer, float]] = {}

@@ -9,7 +9,7 @@ from govern.engine.queries.runs import Handover, Lapse
 from govern.errors import InputError
 from govern.events import new_id
 from govern.sidecar.a2a import grants
-from govern.sidecar.a2a.calls import BRIEFING, GRANT, NARROW, RUN, Call
+from govern.sidecar.a2a.calls import BRIEFING, GRANT, NARROW, RUN, PeerRequest
 from govern.sidecar.a2a.cards import Peer
 from govern.sidecar.a2a.contents import Contents
 from govern.sidecar.a2a.rpc import invalid
@@ -28,7 +28,7 @@ class Delegation:
     """One request. `admit` leaves the call's parameters as the peer may see them."""
 
     def __init__(
-        self, gateway: Gateway, trusted: Sequence[PublicKey], visit: Visit, peer: Peer, call: Call
+        self, gateway: Gateway, trusted: Sequence[PublicKey], visit: Visit, peer: Peer, call: PeerRequest
     ) -> None:
         self._gateway, self._trusted, self._agent = gateway, trusted, visit.agent
         self._visit, self._peer, self._call = visit, peer, call

@@ -22,6 +22,8 @@ _SECONDS_TO_PRESENT = 300
 
 
 class Claims(Model):
+    """What a signed grant says."""
+
     id: Name
     #: The public key of the store that signed.
     issuer: Name

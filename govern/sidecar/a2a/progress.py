@@ -8,7 +8,7 @@ from govern.sidecar.a2a.rpc import bad_answer
 _TAIL = 2048
 
 
-class Progress:
+class StatusUpdates:
     """Holds back an update whose text may end inside a value, and adds its parts to the next one."""
 
     def __init__(self, driver: Driver) -> None:

@@ -16,7 +16,7 @@ from govern._util.values import Json, dumps
 from govern.errors import Refused, StoreError
 from govern.sidecar.a2a import grants, rpc, upstream
 from govern.sidecar.a2a.answers import Answers
-from govern.sidecar.a2a.calls import GRANT, Call, call_of
+from govern.sidecar.a2a.calls import GRANT, PeerRequest, call_of
 from govern.sidecar.a2a.cards import CARD_PATH, Peer, Peers
 from govern.sidecar.a2a.contents import is_uuid
 from govern.sidecar.a2a.delegation import Delegation
@@ -30,7 +30,9 @@ from govern.wire.rejections import rejection_for
 T = TypeVar("T")
 
 
-class Proxy:
+class PeerProxy:
+    """The handlers of the A2A routes."""
+
     def __init__(self, gateway: Gateway) -> None:
         self.gateway, self.peers = gateway, Peers(gateway)
         self.trusted = [read_public_key(path) for path in gateway.settings.trusted_keys]
@@ -55,13 +57,15 @@ class Proxy:
             return json_response(
                 {"jsonrpc": "2.0", "id": name} | rpc.error_of(rejection, {}), rejection.status
             )
-        return _Exchange(self, visit, peer, call, name)
+        return _PeerResponse(self, visit, peer, call, name)
 
 
-class _Exchange(Response):
+class _PeerResponse(Response):
     """All of it happens while the response is sent, so that a client that leaves can end it."""
 
-    def __init__(self, proxy: Proxy, visit: Visit, peer: Peer, call: Call, name: str | int) -> None:
+    def __init__(
+        self, proxy: PeerProxy, visit: Visit, peer: Peer, call: PeerRequest, name: str | int
+    ) -> None:
         super().__init__()
         self._gateway, self._visit, self._peer, self._call = proxy.gateway, visit, peer, call
         self._envelope = {"jsonrpc": "2.0", "id": name}

@@ -53,7 +53,7 @@ class Malformed(Exception):
 
 
 class Attachment(Exception):
-    pass
+    """A part that cannot be read, where none may pass."""
 
 
 def checked(value: Json, kind: str, *, attachments: bool) -> Json:

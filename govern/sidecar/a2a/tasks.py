@@ -7,6 +7,8 @@ from govern.wire.rejections import Rejection
 
 
 class Owner(NamedTuple):
+    """The agent that began a task, with its run and grant."""
+
     agent: str
     run: str
     #: The `delegate` event.

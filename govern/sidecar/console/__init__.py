@@ -6,7 +6,7 @@ from starlette.routing import Router
 
 from govern.sidecar import webhook
 from govern.sidecar.console import page
-from govern.sidecar.console.api import Api
+from govern.sidecar.console.api import ConsoleApi
 from govern.sidecar.gateway import Gateway
 
 
@@ -14,7 +14,7 @@ def install(app: Router, gateway: Gateway) -> None:
     webhook.install(gateway)
     app.add_route("/", _lead, ["GET"])
     app.add_route("/console", _page, ["GET"])
-    Api(gateway).install(app)
+    ConsoleApi(gateway).install(app)
 
 
 async def _lead(_: Request) -> Response:

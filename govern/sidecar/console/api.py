@@ -34,7 +34,9 @@ MOST_LISTED = 500
 Handler = Callable[[Credential, Json], Json]
 
 
-class Api:
+class ConsoleApi:
+    """The routes under `/console/api`."""
+
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._interceptor = gateway, gateway.interceptor
         self._recent, self._inbox = Recent(gateway.store), Inbox(gateway.interceptor)
@@ -162,8 +164,7 @@ class Api:
         raise Rejection(400, "A revocation names a run, and an event or an agent.", "invalid_body")
 
     def _send(self, credential: Credential, kind: str, run: str, **fields: Json) -> Json:
-        if self._gateway.store.backend.run(check_run(credential, run)) is None:
-            raise Rejection(404, "The store has no such run.", "unknown_run")
+        self._gateway.known(check_run(credential, run))
         event = self._interceptor.parse(fields | {"type": kind, "run": run})
         [decision] = decide_for(self._gateway, credential, [event])
         if not decision.admitted:

@@ -23,7 +23,9 @@ _LISTED = ("run", "whole", "entries", "at", "denied", "ended")
 
 
 @dataclass
-class _Run:
+class _ListedRun:
+    """What the list of runs knows of one."""
+
     run: str
     #: False if it began before the entries that were read: `denied` is then a lower bound.
     whole: bool = False
@@ -43,7 +45,7 @@ class Recent:
 
     def __init__(self, store: Store) -> None:
         self._store, self.lock = store, threading.Lock()
-        self._runs: OrderedDict[str, _Run] = OrderedDict()
+        self._runs: OrderedDict[str, _ListedRun] = OrderedDict()
         self._answers: deque[dict[str, Json]] = deque(maxlen=MOST_RUNS)
         self.read = 0
 
@@ -76,7 +78,7 @@ class Recent:
 
     def facts(self, name: str) -> str:
         """What a search can find of a run as a whole."""
-        run = self._runs.get(name) or _Run(name)
+        run = self._runs.get(name) or _ListedRun(name)
         if run.facts is None:
             run.facts = facts_of({"run": name})
             with suppress(Damaged):
@@ -84,7 +86,7 @@ class Recent:
         return run.facts
 
     def _note(self, entry: dict[str, Json]) -> None:
-        run = self._runs.pop(entry["run"], None) or _Run(entry["run"], whole=True)
+        run = self._runs.pop(entry["run"], None) or _ListedRun(entry["run"], whole=True)
         self._runs[run.run] = run
         if len(self._runs) > MOST_RUNS:
             self._runs.popitem(last=False)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from govern._util.values import Json
+from govern.wire.shapes import listed
 
 #: The fields of a log entry, each with what a search calls it.
 _FACETS = {
@@ -26,8 +27,7 @@ def facts_of(fields: Mapping[str, Json]) -> str:
 
     def lines() -> Iterator[str]:
         for name, facet in _FACETS.items():
-            value = fields.get(name) or []
-            for each in [value] if isinstance(value, str) else value:
+            for each in listed(fields.get(name) or None):
                 yield f"{facet}:{' '.join(each.split())} {_ALSO.get(each, '') if name == 'verdict' else ''}\n"
 
     return "".join(lines()).lower()

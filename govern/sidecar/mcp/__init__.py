@@ -9,6 +9,6 @@ if TYPE_CHECKING:
 
 
 def install(app: "Router", gateway: "Gateway") -> None:
-    from govern.sidecar.mcp.http import Proxy  # The stdio wrapper is spared the imports of a web server.
+    from govern.sidecar.mcp.http import McpProxy  # The stdio wrapper is spared the imports of a web server.
 
-    gateway.agent_route(app, "/mcp/{server}", ["POST", "GET", "DELETE"], Proxy(gateway).serve)
+    gateway.agent_route(app, "/mcp/{server}", ["POST", "GET", "DELETE"], McpProxy(gateway).serve)

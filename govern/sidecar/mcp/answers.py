@@ -8,7 +8,7 @@ from govern.sidecar.mcp import protocol
 from govern.sidecar.mcp.channel import Channel
 from govern.sidecar.mcp.cursors import Cursors
 from govern.sidecar.mcp.payloads import masked, outcome, payloads, without_attachments
-from govern.sidecar.mcp.protocol import CALL, READS, Fault, Message, Request
+from govern.sidecar.mcp.protocol import CALL, READS, ClientRequest, Message, RpcError
 
 MALFORMED = protocol.INTERNAL_ERROR, "The server's answer cannot be read, so it is withheld."
 
@@ -17,7 +17,7 @@ MALFORMED = protocol.INTERNAL_ERROR, "The server's answer cannot be read, so it 
 class Pending:
     """A request that went on to the server."""
 
-    request: Request
+    request: ClientRequest
     channel: Channel
     call: ToolCall | None = None
 
@@ -27,9 +27,9 @@ def answer(pending: Pending, message: Message, cursors: Cursors, *, attachments:
     if result is None and isinstance(error, dict) and type(error.get("code")) is int:
         return {"jsonrpc": "2.0", "id": request.id, "error": _error(pending, error)}
     if error is not None or not isinstance(result, dict):
-        raise Fault(*MALFORMED)
+        raise RpcError(*MALFORMED)
     if result.get("resultType", "complete") != "complete":
-        raise Fault(protocol.REFUSED, "The server asked for more input, which govern does not pass on.")
+        raise RpcError(protocol.REFUSED, "The server asked for more input, which govern does not pass on.")
     cursor = result.pop("nextCursor", None)
     result = _result(pending, result if attachments else without_attachments(result))
     if isinstance(cursor, str):
@@ -66,7 +66,7 @@ def _check_objects(items: Json, *texts: str) -> None:
     if not isinstance(items, list) or not all(
         isinstance(item, dict) and all(isinstance(item.get(key), str) for key in texts) for item in items
     ):
-        raise Fault(*MALFORMED)
+        raise RpcError(*MALFORMED)
 
 
 def _error(pending: Pending, error: Message) -> Message:

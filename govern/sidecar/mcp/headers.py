@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from govern._util.values import Json, spelled
 from govern.sidecar.mcp import protocol
-from govern.sidecar.mcp.protocol import Fault, Message, params_of
+from govern.sidecar.mcp.protocol import Message, RpcError, params_of
 
 VERSION, SESSION = "mcp-protocol-version", "mcp-session-id"
 
@@ -62,7 +62,7 @@ def check(headers: Mapping[str, str], message: Message) -> None:
     if None in _mirrored(headers, message, message).values() or any(
         name in headers and _decoded(headers[name]) != value for name, value in expected.items()
     ):
-        raise Fault(protocol.HEADER_MISMATCH, "An Mcp-* header does not match the body.")
+        raise RpcError(protocol.HEADER_MISMATCH, "An Mcp-* header does not match the body.")
 
 
 def mirroring(headers: Mapping[str, str], given: Message, sent: Message) -> dict[str, str]:

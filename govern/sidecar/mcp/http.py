@@ -18,18 +18,20 @@ from govern.sidecar.mcp.channel import Channel
 from govern.sidecar.mcp.cursors import Cursors
 from govern.sidecar.mcp.headers import SESSION, VERSION
 from govern.sidecar.mcp.link import Link, Routed
-from govern.sidecar.mcp.protocol import Fault, Message
-from govern.sidecar.mcp.relay import PRIVATE, Relay, Server
+from govern.sidecar.mcp.protocol import Message, RpcError
+from govern.sidecar.mcp.relay import PRIVATE, Server, ServerResponse
 from govern.sidecar.rejections import json_response
 from govern.sidecar.settings import LOOPBACK
 from govern.wire.rejections import Rejection
 
 
-class Proxy:
+class McpProxy:
+    """The handler of that route."""
+
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._cursors = gateway, Cursors()
         #: The requests under way in sessions, where a client cancels with a message of its own.
-        self._relays: WeakValueDictionary[bytes, Relay] = WeakValueDictionary()
+        self._relays: WeakValueDictionary[bytes, ServerResponse] = WeakValueDictionary()
 
     async def serve(self, request: Request, visit: Visit) -> Response:
         message = None
@@ -48,8 +50,8 @@ class Proxy:
             return await self._post(request, visit, server, message)
         except Rejection as rejection:
             code = protocol.PARSE_ERROR if rejection.code == "invalid_body" else protocol.INVALID_REQUEST
-            fault, status = Fault(code, rejection.message), rejection.status
-        except Fault as refusal:
+            fault, status = RpcError(code, rejection.message), rejection.status
+        except RpcError as refusal:
             fault, status = refusal, 400
         return json_response(protocol.error(protocol.id_of(message), fault), status, PRIVATE)
 
@@ -111,10 +113,12 @@ class Proxy:
             if routed.to_client:
                 return json_response(routed.to_client[0], _status(routed.to_client[0], session), PRIVATE)
             if not routed.to_server:
-                raise Fault(protocol.UNKNOWN_METHOD, "govern does not pass on this notification.")
+                raise RpcError(protocol.UNKNOWN_METHOD, "govern does not pass on this notification.")
             await server.tell(routed.to_server)
             return Response(status_code=202)
-        relay = Relay(server, link, message, routed, partial(headers.mirroring, request.headers, message))
+        relay = ServerResponse(
+            server, link, message, routed, partial(headers.mirroring, request.headers, message)
+        )
         if session:
             self._relays[canonical([session, message["id"]])] = relay
         return relay

@@ -14,7 +14,16 @@ from govern.sidecar.mcp.answers import Pending, answer
 from govern.sidecar.mcp.channel import Channel
 from govern.sidecar.mcp.cursors import Cursors
 from govern.sidecar.mcp.payloads import masked, payloads
-from govern.sidecar.mcp.protocol import CALL, CANCELLED, READS, SETUP, Fault, Message, Request, notification
+from govern.sidecar.mcp.protocol import (
+    CALL,
+    CANCELLED,
+    READS,
+    SETUP,
+    ClientRequest,
+    Message,
+    RpcError,
+    notification,
+)
 from govern.wire.refusals import refusal_text
 
 _MOST_PENDING = 1024
@@ -24,6 +33,8 @@ _CHANGES = [f"notifications/{kind}/list_changed" for kind in ("tools", "prompts"
 
 @dataclass(frozen=True, repr=False)
 class Routed:
+    """The messages that go to each side."""
+
     to_client: list[Message] = field(default_factory=list)
     to_server: list[Message] = field(default_factory=list)
     #: Set if the client's request waits for a person. Once it is approved, the same request passes.
@@ -47,7 +58,7 @@ class Link:
             if "id" not in message:
                 return self._notified(method, protocol.params_of(message))
             request = protocol.request_of(message)
-        except Fault as fault:
+        except RpcError as fault:
             return Routed([protocol.error(protocol.id_of(message), fault)])
         with self._lock:
             try:
@@ -64,14 +75,14 @@ class Link:
         if method == protocol.INITIALIZED:
             return Routed(to_server=[notification(method)])
         if method == CANCELLED:
-            fault = Fault(protocol.INTERNAL_ERROR, "The client cancelled this request.")
+            fault = RpcError(protocol.INTERNAL_ERROR, "The client cancelled this request.")
             return Routed(to_server=self.abandon(fault, [params.get("requestId")]).to_server)
         return Routed()
 
-    def _admit(self, request: Request) -> tuple[Pending, Message]:
+    def _admit(self, request: ClientRequest) -> tuple[Pending, Message]:
         method, given = request.method, request.params
         if len(self.pending) >= _MOST_PENDING:
-            raise Fault(protocol.INTERNAL_ERROR, "Too many requests are waiting for the server.")
+            raise RpcError(protocol.INTERNAL_ERROR, "Too many requests are waiting for the server.")
         if method == CALL:
             channel, call, sent = self.channel.call(given["name"], args := given.get("arguments") or {})
             params = {"name": given["name"], "arguments": sent}
@@ -91,7 +102,7 @@ class Link:
         if "method" in message and id is not None:
             if message["method"] == "ping":
                 return Routed(to_server=[{"jsonrpc": "2.0", "id": id, "result": {}}])
-            fault = Fault(protocol.UNKNOWN_METHOD, "govern does not pass on a server's requests.")
+            fault = RpcError(protocol.UNKNOWN_METHOD, "govern does not pass on a server's requests.")
             return Routed(to_server=[protocol.error(id, fault)])
         with self._lock:
             if "method" in message:
@@ -134,7 +145,7 @@ class Link:
         logs, self._logs, self._log_bytes = self._logs, deque(), 0
         return [notification(_LOG, told) for params, _ in logs for told in _passing(channel, params)]
 
-    def abandon(self, fault: Fault, requests: list[Json] | None = None) -> Routed:
+    def abandon(self, fault: RpcError, requests: list[Json] | None = None) -> Routed:
         """Give up on the client's requests of some ids, or on all. A late answer is dropped."""
         routed = Routed()
         with self._lock:
@@ -144,7 +155,7 @@ class Link:
                     routed.to_server.append(notification(CANCELLED, {"requestId": id}))
         return routed
 
-    def _fail(self, pending: Pending, fault: Fault) -> Message:
+    def _fail(self, pending: Pending, fault: RpcError) -> Message:
         self._logs, self._log_bytes = deque(), 0  # No answer has taught the run what they may hold.
         if pending.call:
             pending.call.abandon(fault.text)
@@ -159,14 +170,14 @@ def _passing(channel: Channel, params: Message) -> list[Message]:
     return []
 
 
-def _fault(error: Exception) -> Fault:
+def _fault(error: Exception) -> RpcError:
     match error:
-        case Fault():
+        case RpcError():
             return error
         case NeedsApproval():
             held = f"event {error.decision.id} of run {error.run}"
             advice = f"Send the same request again once a person has approved {held}."
-            return Fault(protocol.REFUSED, f"{refusal_text(error.decision)} {advice}")
+            return RpcError(protocol.REFUSED, f"{refusal_text(error.decision)} {advice}")
         case Refused():
-            return Fault(protocol.REFUSED, refusal_text(error.decision))
-    return Fault(protocol.REFUSED, describe(error))
+            return RpcError(protocol.REFUSED, refusal_text(error.decision))
+    return RpcError(protocol.REFUSED, describe(error))

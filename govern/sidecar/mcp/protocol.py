@@ -38,7 +38,7 @@ _CLIENT = {"name": "govern", "version": "1"}
 _VERSION = re.compile(r"20\d\d-\d\d-\d\d", re.ASCII)
 
 
-class Fault(Exception):
+class RpcError(Exception):
     """A message that is refused with a JSON-RPC error. Its text repeats nothing of the message."""
 
     def __init__(self, code: int, text: str) -> None:
@@ -47,7 +47,9 @@ class Fault(Exception):
 
 
 @dataclass(frozen=True, repr=False)
-class Request:
+class ClientRequest:
+    """A checked request from the client."""
+
     id: int | str
     method: str
     params: Message
@@ -74,7 +76,7 @@ class Request:
     def answer(self, result: Message) -> Message:
         return {"jsonrpc": "2.0", "id": self.id, "result": result}
 
-    def failure(self, fault: Fault) -> Message:
+    def failure(self, fault: RpcError) -> Message:
         """A model is shown a tool's result, but seldom a protocol error."""
         if self.method != CALL or fault.code != REFUSED:
             return error(self.id, fault)
@@ -97,36 +99,36 @@ def params_of(message: Message) -> Message:
 
 def method_of(message: Json) -> str:
     if isinstance(message, list):
-        raise Fault(INVALID_REQUEST, "govern refuses batches; send one message at a time.")
+        raise RpcError(INVALID_REQUEST, "govern refuses batches; send one message at a time.")
     if not (isinstance(message, dict) and message.get("jsonrpc") == "2.0"):
-        raise Fault(INVALID_REQUEST, "This is no JSON-RPC 2.0 message.")
+        raise RpcError(INVALID_REQUEST, "This is no JSON-RPC 2.0 message.")
     if not isinstance(method := message.get("method"), str):
-        raise Fault(INVALID_REQUEST, "This is no request or notification.")
+        raise RpcError(INVALID_REQUEST, "This is no request or notification.")
     return method
 
 
-def request_of(message: Message) -> Request:
+def request_of(message: Message) -> ClientRequest:
     method, params = method_of(message), params_of(message)
     meta = params.get("_meta") or {}
     if (id := id_of(message)) is None:
-        raise Fault(INVALID_REQUEST, "A request's id is a string or a whole number.")
+        raise RpcError(INVALID_REQUEST, "A request's id is a string or a whole number.")
     if method != CALL and method not in SETUP and method not in READS:
-        raise Fault(UNKNOWN_METHOD, "govern does not serve this method, so it is refused.")
+        raise RpcError(UNKNOWN_METHOD, "govern does not serve this method, so it is refused.")
     if not (isinstance(message.get("params") or {}, dict) and isinstance(meta, dict)):
-        raise Fault(INVALID_PARAMS, "'params' and '_meta' have to be objects.")
+        raise RpcError(INVALID_PARAMS, "'params' and '_meta' have to be objects.")
     if any(params.get(name) is not None for name in ("inputResponses", "requestState", "task")):
-        raise Fault(INVALID_PARAMS, "govern refuses tasks, and answers to a server's questions.")
+        raise RpcError(INVALID_PARAMS, "govern refuses tasks, and answers to a server's questions.")
     arguments = params.get("arguments")
     if method == CALL and not (isinstance(params.get("name"), str) and isinstance(arguments, dict | None)):
-        raise Fault(INVALID_PARAMS, "A call has a 'name', and its 'arguments' are an object.")
-    request = Request(id, method, params, meta)
+        raise RpcError(INVALID_PARAMS, "A call has a 'name', and its 'arguments' are an object.")
+    request = ClientRequest(id, method, params, meta)
     for version in request.version, params.get("protocolVersion"):
         if version is not None and not is_version(version):
-            raise Fault(INVALID_PARAMS, "A protocol version is a date.")
+            raise RpcError(INVALID_PARAMS, "A protocol version is a date.")
     return request
 
 
-def error(id: int | str | None, fault: Fault) -> Message:
+def error(id: int | str | None, fault: RpcError) -> Message:
     return {"jsonrpc": "2.0", "id": id, "error": {"code": fault.code, "message": fault.text}}
 
 

@@ -20,7 +20,7 @@ from govern.sidecar.mcp import protocol
 from govern.sidecar.mcp.answers import MALFORMED
 from govern.sidecar.mcp.headers import SESSION
 from govern.sidecar.mcp.link import Link, Routed
-from govern.sidecar.mcp.protocol import Fault, Message
+from govern.sidecar.mcp.protocol import Message, RpcError
 from govern.sidecar.upstream import body_of, events_of, upstream_failure
 from govern.wire import sse
 from govern.wire.rejections import Rejection
@@ -56,7 +56,7 @@ class Server:
                     (await self.post(message, {})).release()
 
 
-class Relay(Response):
+class ServerResponse(Response):
     """It asks the server only once it is being sent, so that it sees the client leave at any stage."""
 
     def __init__(
@@ -74,7 +74,7 @@ class Relay(Response):
         self._work = partial(server.gateway.work, run=link.channel.driver.run)
         self._status, self._own_headers = 200, dict(PRIVATE)
         self._is_stream = self._has_begun = False
-        self._fault = Fault(protocol.INTERNAL_ERROR, "The client cancelled this request.")
+        self._fault = RpcError(protocol.INTERNAL_ERROR, "The client cancelled this request.")
         self.cancelled = asyncio.Event()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -102,7 +102,7 @@ class Relay(Response):
                 response.close()
         except Exception as error:  # noqa: BLE001
             failure = error if isinstance(error, Rejection) else upstream_failure(error)
-            self._status, self._fault = failure.status, Fault(protocol.INTERNAL_ERROR, failure.message)
+            self._status, self._fault = failure.status, RpcError(protocol.INTERNAL_ERROR, failure.message)
 
     async def _wait(self, send: Send) -> None:
         """Give a person as long to answer as the settings allow, and then judge the request again."""

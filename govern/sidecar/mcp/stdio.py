@@ -14,7 +14,7 @@ from govern.errors import InputError, Refused
 from govern.sidecar.mcp import protocol
 from govern.sidecar.mcp.answers import MALFORMED
 from govern.sidecar.mcp.link import Link, Routed
-from govern.sidecar.mcp.protocol import Fault, Message
+from govern.sidecar.mcp.protocol import Message, RpcError
 from govern.wire.shapes import strict_json
 
 _GRACE_SECONDS, _KILL_SECONDS = 5, 1
@@ -22,6 +22,8 @@ _HELD_BYTES = 256 * 1024
 
 
 class _Outlet:
+    """A pipe to which several threads write whole messages."""
+
     def __init__(self, pipe: IO[bytes]) -> None:
         self._pipe, self._lock = pipe, threading.Lock()
 
@@ -48,6 +50,8 @@ def _lines(pipe: IO[bytes], most: int) -> Iterator[bytes | None]:
 
 
 class Wrapper:
+    """Starts the server, and carries messages between it and the client until either ends."""
+
     def __init__(self, link: Link, command: Sequence[str]) -> None:
         self._link, self._limits = link, link.channel.driver.engine.limits
         # govern's settings can hold the store's key.
@@ -78,7 +82,7 @@ class Wrapper:
                 reader.join(_GRACE_SECONDS)  # A process that the child left behind may hold the pipe open.
         finally:
             self._stop()
-            self._fail(Fault(protocol.INTERNAL_ERROR, "The server ended before it answered."))
+            self._fail(RpcError(protocol.INTERNAL_ERROR, "The server ended before it answered."))
         return int(status != 0 and not self._has_left)
 
     def _stop(self) -> None:
@@ -94,7 +98,7 @@ class Wrapper:
         self._server.write(routed.to_server)
         self._release_errors()
 
-    def _fail(self, fault: Fault) -> None:
+    def _fail(self, fault: RpcError) -> None:
         self._route(self._link.abandon(fault))
 
     def _parsed(self, line: bytes | None) -> Json:
@@ -110,7 +114,7 @@ class Wrapper:
                     if line is None or line.strip():
                         self._route(self._link.from_client(self._parsed(line)))
                 except InputError as error:
-                    fault = Fault(protocol.PARSE_ERROR, f"The line cannot be used: {error.cause}.")
+                    fault = RpcError(protocol.PARSE_ERROR, f"The line cannot be used: {error.cause}.")
                     self._client.write([protocol.error(None, fault)])
             self._has_left = True
             self._server.close()
@@ -129,7 +133,7 @@ class Wrapper:
                 try:
                     self._route(self._link.from_server(self._parsed(line)))
                 except InputError:  # It may have been the answer to any request.
-                    self._fail(Fault(*MALFORMED))
+                    self._fail(RpcError(*MALFORMED))
             with suppress(subprocess.TimeoutExpired):
                 self._child.wait(_GRACE_SECONDS)
         finally:

@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from govern.sidecar.gateway import Gateway, Visit
-from govern.sidecar.models.upstreams import Provider, returned
+from govern.sidecar.models.upstreams import ProviderClient, returned
 from govern.sidecar.upstream import body_of
 from govern.wire.endpoints import MODEL_ID
 from govern.wire.rejections import invalid
@@ -16,7 +16,7 @@ _PAGING = ("limit", "after_id", "before_id")
 
 async def list_models(gateway: Gateway, request: Request, visit: Visit) -> Response:
     model = request.path_params.get("model")
-    provider = Provider(
+    provider = ProviderClient(
         gateway, request, "anthropic" if "anthropic-version" in request.headers else "openai", model
     )
     paging = {key: request.query_params[key] for key in _PAGING if key in request.query_params}

@@ -18,7 +18,7 @@ from govern.errors import NeedsApproval
 from govern.sidecar.bodies import read_body
 from govern.sidecar.connections import WhileConnected
 from govern.sidecar.gateway import Gateway, Visit
-from govern.sidecar.models.upstreams import Provider, returned
+from govern.sidecar.models.upstreams import ProviderClient, returned
 from govern.sidecar.rejections import error_response
 from govern.sidecar.upstream import body_of, pieces
 from govern.wire import sse
@@ -62,7 +62,7 @@ class Trip:
         self._exchange = exchange = await work(
             partial(Exchange, visit.interceptor, caller, endpoint, body), quick=quick
         )
-        self._provider = Provider(self._gateway, request, endpoint.codec.provider, exchange.model)
+        self._provider = ProviderClient(self._gateway, request, endpoint.codec.provider, exchange.model)
         self._work = partial(work, run=exchange.run)
         try:
             response = await self._forward(await self._work(exchange.request, quick=quick))
@@ -82,7 +82,7 @@ class Trip:
                     upstream = await self._provider.send(self._endpoint.path, sent)
                     headers = returned(upstream)
                     if exchange.relay and upstream.ok and upstream.content_type == sse.MEDIA_TYPE:
-                        return _Stream(partial(self._stream, upstream), headers)
+                        return _StreamedResponse(partial(self._stream, upstream), headers)
                     data = await self._read(upstream)
                     if not upstream.ok:
                         data = await work(partial(exchange.failure, self._provider.without_key(data)))
@@ -92,7 +92,7 @@ class Trip:
                 except NeedsApproval as held:
                     if not self._gateway.settings.approval_wait:
                         raise
-                    return _Stream(partial(self._stream, held), headers)
+                    return _StreamedResponse(partial(self._stream, held), headers)
         except ConnectionAbortedError:
             await work(exchange.abandon)
             raise Rejection(400, "The client has left.", "client_left") from None
@@ -191,7 +191,9 @@ async def _beating(work: Awaitable[bytes], beat: Callable[[], Awaitable[None]]) 
         task.cancel()
 
 
-class _Stream(Response):
+class _StreamedResponse(Response):
+    """A response whose body a coroutine writes."""
+
     def __init__(self, write: Callable[[Receive, Send], Awaitable[None]], headers: dict[str, str]) -> None:
         self._write, self.status_code, self.background = write, 200, None
         self.init_headers(headers | {"cache-control": "no-cache", "x-accel-buffering": "no"})

@@ -34,7 +34,7 @@ def _is_azure(url: str) -> bool:
     return (parts.hostname or "").endswith(".azure.com") or "api-version=" in parts.query
 
 
-class Provider:
+class ProviderClient:
     """The upstream for one request."""
 
     def __init__(self, gateway: Gateway, request: Request, api: str, model: str | None) -> None:
