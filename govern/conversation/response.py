@@ -67,7 +67,8 @@ class ModelOutput:
 
     def judge(self) -> Object:
         """The response as the client may have it, without the calls that may not run."""
-        answer, self._next, self.hold = copied(self.body), 0, None
+        answer: Object = copied(self.body)
+        self._next, self.hold = 0, None
         try:
             self._request.codec.answer(answer, self)
         finally:

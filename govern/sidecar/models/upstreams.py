@@ -56,7 +56,7 @@ class ProviderClient:
 
     async def send(self, path: str, body: bytes | None = None, query: str = "") -> aiohttp.ClientResponse:
         url, asked = self._url(path)
-        query = "&".join(filter(None, [self._query, asked and urlencode(asked), query]))
+        query = "&".join(filter(None, [self._query, urlencode(asked) if asked else "", query]))
         return await self._gateway.send(
             self._request.method, f"{url}?{query}" if query else url, self._headers, body
         )
