@@ -59,6 +59,8 @@ def _wrapped_gemini(client: Any, route: "_Route") -> Any:
     # With clients in its options, it uses neither `aiohttp` nor `requests`.
     own = {"httpx_client": api._httpx_client, "httpx_async_client": api._async_httpx_client}
     api._http_options, api._aiohttp_sessions = api._http_options.model_copy(update=own), {}
+    # Its sockets get their URLs in several ways, but all take these options.
+    api._websocket_ssl_ctx = {"proxy": _NO_WEBSOCKETS}
     api._websocket_base_url = lambda *_: _NO_WEBSOCKETS
     return type(kind.__name__, (kind,), {"_get_api_client": staticmethod(lambda **_: api)})()
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+from contextlib import suppress
 
 import anthropic
 import httpx
@@ -294,3 +295,30 @@ def test_a_gemini_client_sends_nothing_unjudged_and_leaves_the_original_alone(go
     gc.collect()
     gemini.models.generate_content(model="m", contents=SSN)
     assert SSN in provider.seen
+
+
+@pytest.mark.filterwarnings("ignore:Live Interactions")
+@pytest.mark.parametrize("is_vertex", [False, True])
+def test_no_other_websocket_of_a_gemini_client_connects(gov, is_vertex, monkeypatch):
+    """Live interactions make their own URL, and so does a Vertex client that has only a gateway's."""
+
+    def accept(_, writer):
+        arrived.append(writer)
+        writer.close()
+
+    async def arrivals(wrap):
+        async with await asyncio.start_server(accept, "127.0.0.1") as server:
+            options = {"base_url": f"wss://127.0.0.1:{server.sockets[0].getsockname()[1]}"}
+            client = wrap(genai.Client(vertexai=is_vertex, api_key=key, http_options=options))
+            aio = client.aio
+            with suppress(Exception):
+                async with aio.live.connect(model="m") if is_vertex else aio.interactions.connect(id="one"):
+                    pass
+        return len(arrived)
+
+    for name in "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION", "GOOGLE_API_KEY", "GEMINI_API_KEY":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    arrived, key = [], None if is_vertex else "own"
+    assert asyncio.run(arrivals(lambda client: gov.wrap(client, agent="desk"))) == 0
+    assert asyncio.run(arrivals(lambda client: client)) == 1
