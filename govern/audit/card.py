@@ -41,7 +41,7 @@ _INDEX = re.compile(r"\[\d+\]")
 
 
 @dataclass(eq=False)
-class Hold:
+class Wait:
     """One wait for an answer. Its numbers are places in the trace."""
 
     held: Held
@@ -54,15 +54,15 @@ class Hold:
     resumed: int | None = None
 
 
-def holds_of(trace: Trace, now: float) -> list[Hold]:
-    holds: list[Hold] = []
-    unanswered: dict[bytes, Hold] = {}
-    by_event: dict[str, Hold] = {}
+def holds_of(trace: Trace, now: float) -> list[Wait]:
+    holds: list[Wait] = []
+    unanswered: dict[bytes, Wait] = {}
+    by_event: dict[str, Wait] = {}
     for place, entry in enumerate(trace.entries if trace.state.policy.enforced else []):
         for change in entry.step.changes:
             if isinstance(change, Held):
                 if (key := canonical(change)) not in unanswered:
-                    holds.append(unanswered.setdefault(key, Hold(change)))
+                    holds.append(unanswered.setdefault(key, Wait(change)))
                 by_event[entry.event.id] = unanswered[key]
                 unanswered[key].sendings.append(place)
             elif isinstance(change, Reviewed) and (hold := by_event.get(change.event)):
@@ -83,7 +83,7 @@ def rules_of(trace: Trace) -> dict[str, Constraint]:
     return {rule.constraint.id: rule.constraint for rule in (*trace.state.policy.rules, *trace.state.rules)}
 
 
-def card(trace: Trace, holds: list[Hold], hold: Hold, person: Person, now: float) -> dict[str, Json]:
+def card(trace: Trace, holds: list[Wait], hold: Wait, person: Person, now: float) -> dict[str, Json]:
     """Only while the event waits does it show the values that this person may read."""
     state, hide, place = trace.state, trace.masker.hide, hold.sendings[0]
     entry, newest = trace.entries[place], trace.entries[hold.sendings[-1]].event.id
@@ -139,10 +139,10 @@ def _answer(trace: Trace, place: int, answer: Approve) -> dict[str, Json]:
     return words | {"approved": answer.approved, "at": trace.entries[place].step.at}
 
 
-def _refusals(trace: Trace, holds: list[Hold], hold: Hold) -> Iterator[Json]:
+def _refusals(trace: Trace, holds: list[Wait], hold: Wait) -> Iterator[Json]:
     """Earlier refusals of the same tool too, since an agent may change a cent and ask again."""
 
-    def kind(each: Hold) -> tuple[str, str | None]:
+    def kind(each: Wait) -> tuple[str, str | None]:
         event = trace.entries[each.sendings[0]].event
         return event.type, getattr(event, "tool", None)
 

@@ -23,7 +23,7 @@ _MOST_PARTS = 64
 _IDENTIFIER = re.compile(r"(?=.{5}).*[@._]|(?=..).*\d")
 
 
-class Source(NamedTuple):
+class Holder(NamedTuple):
     """The step in which a value stood, and how far it can be trusted."""
 
     step: int
@@ -73,7 +73,7 @@ class Sources:
             trust: Trust = "untrusted" if isinstance(entry.event, events.MemoryRead) else "agent"
             self._phrases[trust].add(place, (text for _, text in texts(content)))
 
-    def of(self, value: Json, most: int) -> list[tuple[str, list[Source]]]:
+    def of(self, value: Json, most: int) -> list[tuple[str, list[Holder]]]:
         """A scalar with its sources, `most` of each kind. A text is seldom copied whole, so one that has no
         origin is followed by the addresses, ids and amounts in it.
         """
@@ -93,7 +93,7 @@ class Sources:
             excerpt = plain.excerpt(self._user[1], value)
         return {"step": place, "from": sender, "excerpt": excerpt}
 
-    def _holders(self, text: str, most: int) -> list[Source]:
+    def _holders(self, text: str, most: int) -> list[Holder]:
         # An amount is looked for as a plain number too.
         forms = [form for _, form in texts(text)] if len(tokens(text)) == 1 else [text]
 
@@ -101,7 +101,7 @@ class Sources:
             return (place for form in forms for place in islice(phrases.holders_in_any_form(form), most))
 
         return [
-            Source(place, trust)
+            Holder(place, trust)
             for trust, phrases in self._phrases.items()
             for place in sorted(set(places(phrases)))
         ]

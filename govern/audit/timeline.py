@@ -9,7 +9,7 @@ from govern._util.times import rfc3339
 from govern._util.values import Json, leaves, spelled
 from govern.audit import plain
 from govern.audit.auditor import sentences
-from govern.audit.card import Hold, card, holds_of, reason_parts, rules_of
+from govern.audit.card import Wait, card, holds_of, reason_parts, rules_of
 from govern.audit.describe import describe
 from govern.audit.findings import RunReport
 from govern.audit.privacy import Reports
@@ -150,7 +150,7 @@ def for_page(interceptor: Interceptor, run: str, event: str | None, person: Pers
     return page
 
 
-def _drawn(read: Timeline, holds: list[Hold], theirs: list[Hold]) -> dict[str, Json]:
+def _drawn(read: Timeline, holds: list[Wait], theirs: list[Wait]) -> dict[str, Json]:
     trace, hide = read.trace, read.trace.masker.hide
     report, sources = read.report, Sources(trace)
     steps = [step_fields(step, report) for step in report.steps]

@@ -6,7 +6,7 @@ from govern.constraints import Confirmed
 from govern.core import envelopes, rates
 from govern.core.changes import Answered
 from govern.core.evaluation import Evaluation
-from govern.core.history import Act, Call, View, Words
+from govern.core.history import Act, Call, HistoryView, Words
 from govern.events import AgentEvent, ToolResult
 from govern.scopes import Requested
 
@@ -47,7 +47,7 @@ def answer(evaluation: Evaluation, event: ToolResult) -> Call | None:
     return call
 
 
-class _Requests(View):
+class _Requests(HistoryView):
     def __init__(self, says: str) -> None:
         self.fits = regex(says)
         self.ids: list[str] = []

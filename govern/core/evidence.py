@@ -12,7 +12,7 @@ from govern.constraints import Constraint, Evidence
 from govern.core import envelopes, flow, reasons
 from govern.core.checks import Expressions
 from govern.core.evaluation import Breach, Evaluation
-from govern.core.history import Act, Action, Call, Result, View
+from govern.core.history import Act, Action, Call, HistoryView, Result
 from govern.decisions import Need
 from govern.policy import calls
 from govern.policy.cel import ExpressionError, parse
@@ -26,7 +26,7 @@ _BOOLEANS = {"true": True, "True": True, "false": False, "False": False}
 _COLOUR = re.compile(r"\x1b\[[\d;]*+m")
 
 
-class _Results(View):
+class _Results(HistoryView):
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         #: For each value of `same`, the newest result of each distinct call, oldest first.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from govern._util.values import UNREACHABLE, Json, leaves, lookup, spelled
 from govern.core.evaluation import Evaluation
-from govern.core.history import Act, Action, Result, View, Words
+from govern.core.history import Act, Action, HistoryView, Result, Words
 from govern.core.links import bare
 from govern.core.phrases import Phrases, texts
 from govern.policy.compiled import Policy, field_path, leads_through
@@ -30,7 +30,7 @@ def asked(act: Words | Result) -> Json:
     return act.call.action.args if isinstance(act, Result) else None
 
 
-class _Sources(View):
+class _Sources(HistoryView):
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.phrases: Phrases[Words | Result] = Phrases()

@@ -113,7 +113,7 @@ class Words:
 Act = Call | Result | Words
 
 
-class View(ABC):
+class HistoryView(ABC):
     """A summary of the acts for one question. It reads each act once, when it is next asked."""
 
     read = 0
@@ -122,7 +122,7 @@ class View(ABC):
     def add(self, act: Act) -> None: ...
 
 
-V = TypeVar("V", bound=View)
+V = TypeVar("V", bound=HistoryView)
 
 
 class History:
@@ -130,7 +130,7 @@ class History:
 
     def __init__(self) -> None:
         self.acts: list[Act] = []
-        self._views: dict[Hashable, View] = {}
+        self._views: dict[Hashable, HistoryView] = {}
 
     def forget_views(self) -> None:
         """They were made for rules that may have changed."""

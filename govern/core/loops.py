@@ -7,7 +7,7 @@ from hashlib import sha256
 from itertools import pairwise
 
 from govern._util.values import canonical, leaves, prose, spelled
-from govern.core.history import Act, Action, Call, View, Words
+from govern.core.history import Act, Action, Call, HistoryView, Words
 
 _TOKEN = re.compile(r"\w+|\S")
 _SHORT, _LONGEST_CIRCLE = 200, 8
@@ -46,7 +46,7 @@ class _Agent:
         return {n: self.streaks.get(n, 0) + 1 for n, (other, _) in earlier if other == identity}
 
 
-class Loops(View):
+class Loops(HistoryView):
     """A change is new words from the user, or any other call that does more than read. A circle undoes its
     own changes, so it counts too. A call whose result is news, as in polling, is no repeat.
 

@@ -17,7 +17,7 @@ from govern.events import MEMORY, AgentEvent, Compact, MemoryRead, MemoryWrite
 from govern.sensitive.content import rewrite
 from govern.sensitive.forms import secret_from
 from govern.sensitive.masking import Edit, apply
-from govern.sensitive.owners import Ownership, Source, key_of
+from govern.sensitive.owners import Basis, Ownership, key_of
 from govern.sensitive.placeholders import PLACEHOLDER, candidates
 
 _EMPTY = {"generation": 0, "revoked": False, "newest": None, "labelled": 0}
@@ -167,7 +167,7 @@ def learn(evaluation: Evaluation, entry: dict[str, Json]) -> None:
     if with_subject := evaluation.policy.subjects:
         found = [Ownership(**fields) for fields in entry.get("owners", ())]
         # A taint stands for values that are not at hand, and so for nobody's.
-        found += (Ownership(label, "", (), Source.CLAIM) for label in entry["taint"])
+        found += (Ownership(label, "", (), Basis.CLAIM) for label in entry["taint"])
         subjects.teach(evaluation, (each for each in found if each.label in with_subject))
 
 

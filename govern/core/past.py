@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from govern.core import accountability
 from govern.core.evaluation import Evaluation
-from govern.core.history import Act, Call, Result, View
+from govern.core.history import Act, Call, HistoryView, Result
 from govern.policy.shell.files import Files
 from govern.scopes import Requested
 
 
-class _Files(View):
+class _Files(HistoryView):
     def __init__(self) -> None:
         self.files = Files()
 
@@ -21,7 +21,7 @@ class _Files(View):
 
 
 @dataclass(slots=True)
-class Past:
+class RunPast:
     """Tells a scope what the run did before a call."""
 
     evaluation: Evaluation

@@ -4,13 +4,13 @@ from bisect import bisect_right
 from collections import defaultdict
 
 from govern.constraints import Constraint, Progress
-from govern.core.history import Act, Action, Call, View, Words
+from govern.core.history import Act, Action, Call, HistoryView, Words
 from govern.core.loops import Identity, Loops, identity_of
 from govern.core.state import State
 from govern.sensitive.masking import restore
 
 
-class _Stall(View):
+class _Stall(HistoryView):
     """The calls in a scope since the user spoke, or since one of them brought new information."""
 
     def __init__(self, scope: Constraint) -> None:

@@ -10,7 +10,7 @@ from govern.constraints import Constraint, Rate
 from govern.core import reasons
 from govern.core.changes import SlotName
 from govern.core.evaluation import Breach, Evaluation, Write
-from govern.core.history import Act, Action, Call, Result, View
+from govern.core.history import Act, Action, Call, HistoryView, Result
 from govern.policy import counters
 from govern.scopes import Limit
 
@@ -48,7 +48,7 @@ class _Tally:
         return reduce(exact.subtract, (self.calls[call] for call in aged), self.total)
 
 
-class _Tallies(View):
+class _Tallies(HistoryView):
     def __init__(self, constraint: Constraint, rate: Rate) -> None:
         self.scope, self.rate = constraint, rate
         self.by: defaultdict[tuple[str | None, ...], _Tally] = defaultdict(_Tally)

@@ -12,9 +12,9 @@ from govern.core import accountability, grounding, progress, rates, reasons, sub
 from govern.core.changes import SlotName, Stopped
 from govern.core.evaluation import Breach, Evaluation, Finding
 from govern.core.evidence import Lookups
-from govern.core.history import Act, Action, Call, View
+from govern.core.history import Act, Action, Call, HistoryView
 from govern.core.links import links
-from govern.core.past import Past
+from govern.core.past import RunPast
 from govern.decisions import Drift
 from govern.events import AgentEvent
 from govern.policy import authorizer, cedar
@@ -66,13 +66,15 @@ def on_call(evaluation: Evaluation, event: AgentEvent, action: Action) -> list[t
         evaluation.state.added(evaluation.now),
     )
     rules = [
-        rule for rule in lasting if not rule.is_selective or action.within(rule.constraint, Past(evaluation))
+        rule
+        for rule in lasting
+        if not rule.is_selective or action.within(rule.constraint, RunPast(evaluation))
     ]
     if added:
         rules += [
             rule
             for rule in added
-            if not rule.constraint.says and action.within(rule.constraint, Past(evaluation))
+            if not rule.constraint.says and action.within(rule.constraint, RunPast(evaluation))
         ]
     plan = _plan(*rules)
     _judge(evaluation, event, action, plan, spec.action, spec.params)
@@ -89,7 +91,7 @@ def on_message(evaluation: Evaluation, event: AgentEvent) -> None:
         rules = [
             rule
             for rule in rules
-            if _says(rule.constraint, text) and action.within(rule.constraint, Past(evaluation))
+            if _says(rule.constraint, text) and action.within(rule.constraint, RunPast(evaluation))
         ]
         _judge(
             evaluation,
@@ -239,7 +241,7 @@ def _lacking(evaluation: Evaluation, lookups: Lookups, *, named: bool) -> Breach
     return Breach("lacks fitting, current evidence for", advice, undecided=named)
 
 
-class _Pins(View):
+class _Pins(HistoryView):
     def __init__(self, constraint: Constraint) -> None:
         self.scope, self.names = constraint, constraint.pin or []
         self.first: dict[str, str] = {}

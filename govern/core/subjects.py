@@ -9,7 +9,7 @@ from govern.core.evaluation import Breach, Evaluation
 from govern.events import Protect, Start, ToolResult
 from govern.sensitive.fields import owned_in
 from govern.sensitive.forms import Secret
-from govern.sensitive.owners import Owners, Ownership, Personal, Source, key_of
+from govern.sensitive.owners import Basis, Owners, Ownership, Personal, key_of
 from govern.sensitive.subjects import NOBODY, People
 
 #: A word of a value may be traced to any of those who share it, so this many likely owners are tried.
@@ -20,13 +20,13 @@ def learn(evaluation: Evaluation, columns: Sequence[str]) -> None:
     """Take in whose the event's values are. Each new value of a label with a subject gets an entry."""
     event, found = evaluation.event, list[Ownership]()
     if isinstance(event, Protect):
-        found += _in_records(evaluation, event.record, (), Source.RECORD, label=event.label)
+        found += _in_records(evaluation, event.record, (), Basis.RECORD, label=event.label)
     elif isinstance(event, ToolResult) or vars(event).get("data") is not None:
-        source = Source.RECORD if isinstance(event, ToolResult) and event.verified else Source.CLAIM
+        source = Basis.RECORD if isinstance(event, ToolResult) and event.verified else Basis.CLAIM
         found += _in_records(evaluation, event.content, columns, source)
     if isinstance(event, Start) and event.user and event.verified and evaluation.state.start in (None, event):
         user = frozenset([event.user.id])
-        found += _in_records(evaluation, event.user.model_dump(), (), Source.RECORD, user)
+        found += _in_records(evaluation, event.user.model_dump(), (), Basis.RECORD, user)
     found += unowned(evaluation, (each for each in evaluation.lessons if isinstance(each, Learned)))
     teach(evaluation, found)
 
@@ -35,7 +35,7 @@ def unowned(evaluation: Evaluation, lessons: Iterable[Learned]) -> Iterator[Owne
     """An entry without owners for each value, so that no later claim can be the first."""
     for lesson in lessons:
         secrets = (each for each in lesson.secrets if each.label in evaluation.policy.subjects)
-        yield from (Ownership(*key_of(secret), (), Source.CLAIM) for secret in secrets)
+        yield from (Ownership(*key_of(secret), (), Basis.CLAIM) for secret in secrets)
 
 
 def teach(evaluation: Evaluation, found: Iterable[Ownership]) -> None:
@@ -50,7 +50,7 @@ def _in_records(
     evaluation: Evaluation,
     content: Json,
     columns: Sequence[str],
-    source: Source,
+    source: Basis,
     around: People = NOBODY,
     label: str | None = None,
 ) -> Iterator[Ownership]:
@@ -64,7 +64,7 @@ def _in_records(
         if names and not detecting.isdisjoint(labels):
             for hit in masker.hits(spelled(leaf), path):
                 if hit.secret.label in detecting and hit.secret.label in labels and not hit.partial:
-                    yield Ownership(*key_of(hit.secret), names, min(source, Source.DOCUMENT))
+                    yield Ownership(*key_of(hit.secret), names, min(source, Basis.DOCUMENT))
 
 
 def _named(evaluation: Evaluation, person: str) -> str:

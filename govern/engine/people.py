@@ -18,7 +18,7 @@ from govern.engine.runs import PROTECTED
 from govern.errors import InputError
 from govern.events import USER, Stop, new_id
 from govern.sensitive.forms import Secret
-from govern.sensitive.owners import Ownership, Source, key_of
+from govern.sensitive.owners import Basis, Ownership, key_of
 from govern.store import tables
 from govern.store.backend import Damaged
 from govern.store.catalog import Card, cards, replayed
@@ -192,7 +192,7 @@ def _keep(interceptor: Interceptor, card: Card, names: list[bytes], person: str)
         staying = _sorted(shared, card, names, person)[0]
         people = {name for each in staying.values() for owner in each["owners"] for name in owner["people"]}
         people.update(each["user"] for each in staying.values() if each["user"])
-        named = Owned([Ownership("", "", tuple(sorted(people)), Source.RECORD)])
+        named = Owned([Ownership("", "", tuple(sorted(people)), Basis.RECORD)])
         decision = Decision(id=event.id, verdict="allow", reason=cause, revision=state.revision(now))
         writes = [Write(name, entry, erasable=True) for name, entry in staying.items()]
         return Outcome(Step(event, decision, now, [named], judged=True), state.vault, cause, writes=writes)

@@ -35,7 +35,7 @@ _MOST_CHOICES = 1000
 _BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 
 
-class Call(Protocol):
+class ScopedCall(Protocol):
     """What a scope needs to know of a tool call."""
 
     agent: str
@@ -130,11 +130,13 @@ def _command(command: Json, dialect: str | None, cwd: str, found: Footprint) -> 
         found.hidden.add(())
 
 
-def selects_call(scope: Scope, call: Call, past: Past | None = None, *, surely: bool = False) -> bool:
+def selects_call(scope: Scope, call: ScopedCall, past: Past | None = None, *, surely: bool = False) -> bool:
     return selected(scope, call, past, surely=surely) is not None
 
 
-def selected(scope: Scope, call: Call, past: Past | None = None, *, surely: bool = False) -> Footprint | None:
+def selected(
+    scope: Scope, call: ScopedCall, past: Past | None = None, *, surely: bool = False
+) -> Footprint | None:
     """What a call runs and touches, less the scope's exclusions; None if that is not in the scope."""
     found, cwd = call.footprint, call.cwd
     if not in_scope(scope, found, cwd, surely=surely):
@@ -206,7 +208,7 @@ def _stays(limit: PathLimit | None, move: Touch, cwd: str | None, root: str) -> 
     return fits(move.target) and (fits(now) or not fits(was))
 
 
-def _addresses(exclusion: Exclusion, call: Call) -> bool:
+def _addresses(exclusion: Exclusion, call: ScopedCall) -> bool:
     """Unlike a rule, an exclusion does not take in an argument that cannot be tested."""
     return (
         fits_any(call.tool, exclusion.tool or ["*"])
@@ -226,7 +228,7 @@ class _Excluded:
     Any other key has to fit all that the same simple command does of that kind.
     """
 
-    def __init__(self, exclusion: Exclusion, scope: Scope, call: Call) -> None:
+    def __init__(self, exclusion: Exclusion, scope: Scope, call: ScopedCall) -> None:
         self.exclusion, self.scope, self.call = exclusion, scope, call
         self.keys = [key for key in (*PATHS, "sql") if getattr(exclusion, key)]
         self._fits: dict[tuple[Forms, str], bool] = {}

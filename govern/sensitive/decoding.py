@@ -59,7 +59,7 @@ _READABLE = re.compile(
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
-class View(NamedTuple):
+class Decoding(NamedTuple):
     """One reading, and the span of the original that each of its spans came from."""
 
     text: str
@@ -68,7 +68,7 @@ class View(NamedTuple):
     inline: bool = True
 
 
-def _replaced(view: View, replacements: Iterable[tuple[int, int, str]]) -> View | None:
+def _replaced(view: Decoding, replacements: Iterable[tuple[int, int, str]]) -> Decoding | None:
     pieces, starts, spans = [], [], []
     position = length = 0
     for start, end, text in replacements:
@@ -86,7 +86,7 @@ def _replaced(view: View, replacements: Iterable[tuple[int, int, str]]) -> View 
         return (start, end) if index < stop else (end + index - stop, end + index - stop + 1)
 
     text = "".join(pieces) + view.text[position:]
-    return View(text, lambda start, end: view.source(back(start)[0], back(end - 1)[1]), view.inline)
+    return Decoding(text, lambda start, end: view.source(back(start)[0], back(end - 1)[1]), view.inline)
 
 
 def _unescape(code: str) -> str:
@@ -109,7 +109,7 @@ def _unescape(code: str) -> str:
     return chr(ord(code) - 0xE0000)
 
 
-def _escapes(view: View) -> Iterator[View]:
+def _escapes(view: Decoding) -> Iterator[Decoding]:
     found = (
         (m.start(), m.end(), text) for m in _ESCAPE.finditer(view.text) if (text := _unescape(m[0])) != m[0]
     )
@@ -117,7 +117,7 @@ def _escapes(view: View) -> Iterator[View]:
         yield decoded
 
 
-def _number_words(view: View) -> Iterator[View]:
+def _number_words(view: Decoding) -> Iterator[Decoding]:
     def digits(words: str) -> str:
         parts = re.split("[- ]", words.lower())
         return "-" if parts[0] in ("dash", "dot") else str(sum(_VALUES.get(part, 0) for part in parts))
@@ -128,7 +128,7 @@ def _number_words(view: View) -> Iterator[View]:
         yield decoded
 
 
-def _readable(data: bytes, view: View, start: int, end: int) -> Iterator[View]:
+def _readable(data: bytes, view: Decoding, start: int, end: int) -> Iterator[Decoding]:
     """The stretches of text in decoded bytes. Random bytes hold many short ones, which are left out."""
     shortest = min(12, 0.7 * len(data))
     for run in _READABLE.finditer(data):
@@ -138,8 +138,8 @@ def _readable(data: bytes, view: View, start: int, end: int) -> Iterator[View]:
             yield _blob(run[0].decode(errors="replace"), view.source(first, last))
 
 
-def _blob(text: str, span: Span) -> View:
-    return View(text, lambda start, end: span, inline=False)
+def _blob(text: str, span: Span) -> Decoding:
+    return Decoding(text, lambda start, end: span, inline=False)
 
 
 def _base64_tokens(text: str) -> Iterator[re.Match[str]]:
@@ -151,7 +151,7 @@ def _base64_tokens(text: str) -> Iterator[re.Match[str]]:
         position = match.end() if match else inner.end()
 
 
-def _base64(view: View) -> Iterator[View]:
+def _base64(view: Decoding) -> Iterator[Decoding]:
     for match in _base64_tokens(view.text):
         token = match[0].rstrip("=\r\n")
         if _NUMBERED.fullmatch(token):
@@ -168,7 +168,7 @@ def _base64(view: View) -> Iterator[View]:
                 yield from _readable(data, view, start + offset, start + len(match[0].rstrip()))
 
 
-def _hex(view: View) -> Iterator[View]:
+def _hex(view: Decoding) -> Iterator[Decoding]:
     for match in _HEX.finditer(view.text):
         digits = match[0] if match[0].isalnum() else re.sub("[ :-]", "", match[0])
         for offset in range(1 + len(digits) % 2):
@@ -194,13 +194,13 @@ _GATE.Add("")  # Always matches: RE2 reports running out of memory as no match a
 _GATE.Compile()
 
 
-def views(text: str) -> Sequence[View]:
+def views(text: str) -> Sequence[Decoding]:
     """The text itself, then each other reading of it."""
     return _short_views(text) if len(text) < _SHORT else _latest_views(text)
 
 
-def _views(text: str) -> Sequence[View]:
-    found = [View(text)]
+def _views(text: str) -> Sequence[Decoding]:
+    found = [Decoding(text)]
     _decode(found[0], _LAYERS, found)
     return found
 
@@ -210,7 +210,7 @@ _short_views = lru_cache(maxsize=2048)(_views)  # Keys and ids come again and ag
 _latest_views = lru_cache(maxsize=1)(_views)
 
 
-def _decode(view: View, layers: int, found: list[View]) -> None:
+def _decode(view: Decoding, layers: int, found: list[Decoding]) -> None:
     matched = _GATE.Match(view.text.encode(errors="replace"))
     for index in sorted(matched)[:-1] if matched else range(len(_DECODERS)):
         decoder = _DECODERS[index][1]

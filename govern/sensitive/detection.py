@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from govern._util.values import Json, Path, spelled
 from govern.sensitive.content import JSON_OPENING, rewrite
-from govern.sensitive.decoding import View, views
+from govern.sensitive.decoding import Decoding, views
 from govern.sensitive.detect import Detection, Detectors
 from govern.sensitive.detect.folding import SEPARATOR
 from govern.sensitive.vault import PLACEHOLDER
@@ -92,7 +92,7 @@ def _in_readings(detectors: Detectors, text: str) -> list[Detection]:
     return detectors.find(text) if len(readings) == 1 else _merged(list(_in_views(detectors, readings)))
 
 
-def _in_views(detectors: Detectors, readings: Sequence[View]) -> Iterator[tuple[int, Detection]]:
+def _in_views(detectors: Detectors, readings: Sequence[Decoding]) -> Iterator[tuple[int, Detection]]:
     for depth, view in enumerate(readings):
         for start, end, entity, value in detectors.find(view.text):
             yield depth if view.inline else -1, Detection(*view.source(start, end), entity, value)

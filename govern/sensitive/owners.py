@@ -11,7 +11,7 @@ from govern.sensitive.telling import Hit
 from govern.sensitive.vault import Vault
 
 
-class Source(IntEnum):
+class Basis(IntEnum):
     """What says whose a value is. A better source replaces a worse one. The numbers are stored."""
 
     CLAIM = 0  # The words of an agent, a model or the user. They never add an owner to a known value.
@@ -26,7 +26,7 @@ class Ownership:
     label: str
     text: str
     people: tuple[str, ...]
-    source: Source
+    source: Basis
 
 
 Key = tuple[str, str]
@@ -41,7 +41,7 @@ class Owners:
 
     def __init__(self, below: "Owners | None" = None) -> None:
         self._below = below
-        self._known: dict[Key, tuple[set[str], Source]] = {}
+        self._known: dict[Key, tuple[set[str], Basis]] = {}
         #: For each person, the values that are or were theirs.
         self._values: dict[str, dict[Key, None]] = {}
         #: For each person, the search for their values as it was last built.
@@ -50,7 +50,7 @@ class Owners:
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_searches": {}}
 
-    def _source(self, key: Key) -> Source | None:
+    def _source(self, key: Key) -> Basis | None:
         if known := self._known.get(key):
             return known[1]
         return self._below._source(key) if self._below else None
@@ -78,13 +78,13 @@ class Owners:
         for key, (people, source) in merged._known.items():
             if (known := self._source(key)) is None or source > known:
                 added.append(Ownership(*key, tuple(sorted(people)), source))
-            elif source == known != Source.CLAIM and (more := [p for p in people if not self.owns(p, key)]):
+            elif source == known != Basis.CLAIM and (more := [p for p in people if not self.owns(p, key)]):
                 added.append(Ownership(*key, tuple(sorted(more)), source))
         return added
 
     def add(self, found: Iterable[Ownership]) -> None:
         for each in found:
-            key, people, source = (each.label, each.text), each.people, Source(each.source)
+            key, people, source = (each.label, each.text), each.people, Basis(each.source)
             if (known := self._known.get(key)) is None or source > known[1]:
                 known = self._known[key] = set(), source
             if source == known[1]:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from govern._util.values import Json, Path, leaves, spelled
 from govern.policy.compiled import field_key, field_path
-from govern.sensitive.records.nodes import Parts, Resource, Segments, Text
+from govern.sensitive.records.nodes import Parts, Resource, Segments, WithRecords
 
 People = frozenset[str]
 Owned = tuple[Path, Json, People]
@@ -30,7 +30,7 @@ def with_subjects(
 
 def _people(given: Json) -> People:
     """Those whom the value of a subject's field names."""
-    if isinstance(given, Text):
+    if isinstance(given, WithRecords):
         return _people(given[0])
     if isinstance(given, list):
         return NOBODY.union(*map(_people, given))
@@ -70,7 +70,7 @@ class _Walk:
                     yield from self.walk(item, (*path, key), around)
                 else:
                     yield from self._beside(item, (*path, key), given)
-        elif isinstance(node, Text):
+        elif isinstance(node, WithRecords):
             inside = list(self.walk(node[1], path, around))
             named = {people for _, _, people in inside if people}
             yield path, node[0], around or (named.pop() if len(named) == 1 else NOBODY)
@@ -102,7 +102,7 @@ class _Walk:
 
     def _given(self, record: Json, path: Path) -> Json:
         """What a record has under the subject's field."""
-        if isinstance(record, Text):
+        if isinstance(record, WithRecords):
             return self._given(record[1], path)
         if isinstance(record, Parts):
             said = [given for part in record if (given := self._given(part, path)) is not _UNSAID]

@@ -19,7 +19,7 @@ from typing import Any
 import pydantic
 
 from govern.core.changes import Step
-from govern.core.history import View
+from govern.core.history import HistoryView
 from govern.core.state import State
 from govern.policy.compiled import Policy
 from govern.store import entries
@@ -125,7 +125,7 @@ class _Pickler(pickle.Pickler):
 
     def persistent_id(self, value: object) -> str | None:
         """A policy is stored by itself, and a view is made again."""
-        return value.digest if type(value) is Policy else "" if View in type(value).__mro__ else None
+        return value.digest if type(value) is Policy else "" if HistoryView in type(value).__mro__ else None
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is Step:

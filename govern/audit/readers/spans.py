@@ -131,7 +131,7 @@ class PendingTrace:
     size: int = 0
 
 
-class Waiting:
+class OpenTraces:
     """The traces that may still get more spans."""
 
     def __init__(self) -> None:

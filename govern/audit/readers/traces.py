@@ -8,7 +8,7 @@ from govern._util.values import prose
 from govern.audit.readers import dialects
 from govern.audit.readers.authors import first_speaker
 from govern.audit.readers.runs import Conversations, LoggedRun, Output, stamp
-from govern.audit.readers.spans import PendingTrace, Piece, Span, Waiting
+from govern.audit.readers.spans import OpenTraces, PendingTrace, Piece, Span
 from govern.audit.readers.tree import Moment, SpanNode, timeline
 from govern.audit.records import Record
 from govern.conversation.history import is_reply
@@ -24,7 +24,7 @@ class Traces:
     """Collects spans, and reads each whole trace into a run."""
 
     def __init__(self, out: Output, conversations: Conversations) -> None:
-        self._out, self._conversations, self._waiting = out, conversations, Waiting()
+        self._out, self._conversations, self._waiting = out, conversations, OpenTraces()
         #: For each file with spans, its first line with one, until one turns out to be of an agent.
         self._idle: dict[str, int | None] = {}
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from govern._util.patterns import glob
 from govern.policy.shell import find, git, habits, patches, powershell, programs, sql
-from govern.policy.shell.footprint import Budget, Footprint, Manner, Touch, UnreadableError
+from govern.policy.shell.footprint import Allowance, Footprint, Manner, Touch, UnreadableError
 from govern.policy.shell.marks import BREAK, DEEP, STAR, UNTOLD, is_told, locate
 from govern.policy.shell.options import Arguments, Syntax, parse
 from govern.scopes import Access
@@ -38,7 +38,7 @@ _KEYWORDS = ("do", "then", "else", "elif", "if", "for", "while", "until", "case"
 _MOST_LAYERS = 24
 
 
-class Input(NamedTuple):
+class Stdin(NamedTuple):
     """What a command finds on stdin."""
 
     text: str = UNTOLD
@@ -54,11 +54,11 @@ class Command:
     """Notes what a simple command touches and runs."""
 
     footprint: Footprint
-    budget: Budget
+    budget: Allowance
     #: Follows some text as a script, in a folder, with arguments from `$0` and its own input.
-    follow: Callable[[str, str, Sequence[str], Input], None]
+    follow: Callable[[str, str, Sequence[str], Stdin], None]
     cwd: str
-    stdin: Input
+    stdin: Stdin
     forms: list[tuple[str, ...]] = field(default_factory=list)
     #: The paths that a test such as `[ -f a ] ||` has just shown to be absent.
     absent: Container[str] = ()
@@ -124,7 +124,7 @@ class Command:
         return output
 
     def _again(self, words: Sequence[str]) -> None:
-        replace(self, forms=[*self.forms], stdin=Input()).run(words)
+        replace(self, forms=[*self.forms], stdin=Stdin()).run(words)
 
     def _subcommand(self, name: str, words: list[str]) -> list[str]:
         given = parse(words, syntax := programs.GLOBAL_OPTIONS[name], ordered=True)
@@ -305,7 +305,7 @@ class Command:
         elif self.stdin.file:
             self._execute(self.stdin.file, shell=shell)
         elif self.stdin.inline and shell:
-            self.follow(self.stdin.text, self.cwd, [], Input())
+            self.follow(self.stdin.text, self.cwd, [], Stdin())
         elif self.stdin.inline:
             self._code(self.stdin.text)
 

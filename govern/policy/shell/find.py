@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import dropwhile, takewhile
 
-from govern.policy.shell.footprint import Budget
+from govern.policy.shell.footprint import Allowance
 from govern.policy.shell.marks import DEEP, STAR, UNTOLD, wild
 from govern.policy.shell.options import Syntax, parse
 
@@ -17,7 +17,7 @@ _FD = Syntax(values="-e --extension -t --type -d --max-depth -E --exclude")
 
 
 @dataclass
-class Search:
+class Find:
     """What one `find` prints, deletes, writes and runs."""
 
     printed: list[str] = field(default_factory=list)
@@ -52,10 +52,10 @@ def from_fd(words: list[str]) -> list[str]:
     return [*given.operands[1:], *names, *(["-exec", *command, *slot] if command else [])]
 
 
-def search(words: Sequence[str], budget: Budget) -> Search:
+def search(words: Sequence[str], budget: Allowance) -> Find:
     words = list(dropwhile(lambda word: word in ("-H", "-L", "-P", "-E", "-x", "-s", "--"), words))
     roots = list(takewhile(lambda word: not word.startswith("-") and word not in ("(", "!"), words))
-    rest, found, groups, negated = iter(words[len(roots) :]), Search(), [_Group()], False
+    rest, found, groups, negated = iter(words[len(roots) :]), Find(), [_Group()], False
 
     def paths(names: list[str] | None) -> Iterator[str]:
         for root in roots or ["."]:

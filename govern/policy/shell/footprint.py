@@ -79,7 +79,7 @@ class Footprint:
         self.touched.append(Touch(access, path, (), manner, target))
 
 
-class Budget:
+class Allowance:
     """Loops, functions and expansions multiply; this holds the work on one call to a fixed amount."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from functools import cache
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from govern.policy.shell.footprint import Budget, UnreadableError
+from govern.policy.shell.footprint import Allowance, UnreadableError
 
 LONGEST = 256 * 1024
 _CHUNK = 256
@@ -28,7 +28,7 @@ def _language() -> Language:
 class Script:
     """The syntax tree of some shell text."""
 
-    def __init__(self, text: str, budget: Budget) -> None:
+    def __init__(self, text: str, budget: Allowance) -> None:
         if len(text) > LONGEST or "\0" in text:
             raise UnreadableError
         budget.spend(characters=len(text))

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from tree_sitter import Node
 
 from govern.policy.shell import builtins, programs
-from govern.policy.shell.commands import PIPE, SET_UP, Command, Input
-from govern.policy.shell.footprint import Budget, Footprint, Manner, UnreadableError
+from govern.policy.shell.commands import PIPE, SET_UP, Command, Stdin
+from govern.policy.shell.footprint import Allowance, Footprint, Manner, UnreadableError
 from govern.policy.shell.marks import BREAK, STAR, UNTOLD, is_told, locate
-from govern.policy.shell.state import Outcome, State, blur, distinct, initial
+from govern.policy.shell.state import Exits, Shell, blur, distinct, initial
 from govern.policy.shell.syntax import Script
-from govern.policy.shell.words import Words
+from govern.policy.shell.words import Expander
 from govern.scopes import Destination
 
 _DEEPEST = 80
@@ -36,12 +36,12 @@ _VARIABLE = re.compile(r"(?<!\\)\$(?:(\w+)|\{(\w+)(?:\}|:?-))")
 
 def record(command: str | Sequence[str], cwd: str, footprint: Footprint) -> None:
     """Add what a command line or an argv list does to a footprint."""
-    reading = _Reading(footprint, Budget())
+    reading = _Reading(footprint, Allowance())
     with suppress(UnreadableError, RecursionError):
         if isinstance(command, str):
-            reading.follow(command, cwd, [], Input())
+            reading.follow(command, cwd, [], Stdin())
         else:
-            Command(footprint, reading.budget, reading.follow, cwd, Input()).run(command)
+            Command(footprint, reading.budget, reading.follow, cwd, Stdin()).run(command)
         # A later call may use a function that this one only defines.
         for index, (walk, body, state) in enumerate(reading.functions):
             if index not in reading.called:
@@ -55,13 +55,13 @@ class _Reading:
     """What all the scripts within one command share."""
 
     footprint: Footprint
-    budget: Budget
+    budget: Allowance
     depth: int = 0
-    functions: list[tuple["_Walk", Node, State]] = field(default_factory=list)
+    functions: list[tuple["_Walk", Node, Shell]] = field(default_factory=list)
     called: set[int] = field(default_factory=set)
-    left_early: list[State] = field(default_factory=list)
+    left_early: list[Shell] = field(default_factory=list)
 
-    def follow(self, text: str, cwd: str, arguments: Sequence[str], stdin: Input) -> None:
+    def follow(self, text: str, cwd: str, arguments: Sequence[str], stdin: Stdin) -> None:
         state = initial(cwd)
         if arguments:
             state = state.called_with(arguments[1:]).assign({"0": arguments[0]})
@@ -74,7 +74,7 @@ class _Reading:
         yield
         self.footprint.destination = before
 
-    def evaluate(self, text: str, state: State, stdin: Input) -> Outcome:
+    def evaluate(self, text: str, state: Shell, stdin: Stdin) -> Exits:
         # An untold part of a script can hold any command.
         if UNTOLD in text:
             self.footprint.hidden.add(())
@@ -86,19 +86,19 @@ class _Reading:
 class _Walk:
     reading: _Reading
     script: Script
-    stdin: Input
+    stdin: Stdin
 
-    def run(self, node: Node, states: list[State], redirects: Sequence[Node] = ()) -> Outcome:
+    def run(self, node: Node, states: list[Shell], redirects: Sequence[Node] = ()) -> Exits:
         self.reading.budget.spend()
         if self.reading.depth > _DEEPEST:
             raise UnreadableError
         self.reading.depth += 1
         try:
-            return self._statement(node, states, redirects) if states else Outcome([], [])
+            return self._statement(node, states, redirects) if states else Exits([], [])
         finally:
             self.reading.depth -= 1
 
-    def _statement(self, node: Node, states: list[State], redirects: Sequence[Node]) -> Outcome:
+    def _statement(self, node: Node, states: list[Shell], redirects: Sequence[Node]) -> Exits:
         kind, children = node.type, _parts(node)
         # The grammar hangs the redirections of a list's last command on the whole list.
         if kind == "redirected_statement":
@@ -109,7 +109,7 @@ class _Walk:
             return self._pipeline(children, states, redirects)
         if kind == "negated_command":
             outcome = self.run(children[0], states, redirects)
-            return Outcome(outcome.failed, outcome.passed)
+            return Exits(outcome.failed, outcome.passed)
         if kind in _SIMPLE or kind in _REDIRECTS:
             return _joined([self._simple(node, state, redirects) for state in states])
         if redirects:
@@ -125,15 +125,15 @@ class _Walk:
                         for each in states
                     ]
                 )
-            return Outcome(states, states)
+            return Exits(states, states)
         if kind in _SUBSHELLS:
-            return Outcome(states, states, self._sequence(node.children, states).output)
+            return Exits(states, states, self._sequence(node.children, states).output)
         if kind in _SEQUENCES:
             return self._sequence(node.children, states)
         states = self._compound(node, states)
-        return Outcome(states, states)
+        return Exits(states, states)
 
-    def _compound(self, node: Node, states: list[State]) -> list[State]:
+    def _compound(self, node: Node, states: list[Shell]) -> list[Shell]:
         body = node.child_by_field_name("body")
         if node.type == "if_statement":
             return self._if(node, states)
@@ -155,7 +155,7 @@ class _Walk:
             return self._repeat(lambda now: self._any(node, now), states)
         return self._any(node, states)
 
-    def _any(self, node: Node, states: list[State]) -> list[State]:
+    def _any(self, node: Node, states: list[Shell]) -> list[Shell]:
         """A `case`, a test or an expression: any part of it may run."""
         if not node.named_child_count and re.search(r"`|\$\(", self.script.text(node)):
             for state in states:  # The grammar leaves some substitutions inside patterns unparsed.
@@ -167,18 +167,18 @@ class _Walk:
                 self.run(child, states)
         return states
 
-    def _sequence(self, nodes: Sequence[Node], states: list[State]) -> Outcome:
-        outcome, count = Outcome(states, []), 0
+    def _sequence(self, nodes: Sequence[Node], states: list[Shell]) -> Exits:
+        outcome, count = Exits(states, []), 0
         for node, following in zip(nodes, [*nodes[1:], None], strict=False):
             if node.is_named and node.type != "comment":
                 outcome, count = self.run(node, states), count + 1
                 if following and following.type == "&":
-                    outcome = Outcome(states, [])
+                    outcome = Exits(states, [])
                 survivors = [state for state in outcome.failed if not state.strict or node.type != "command"]
                 states = distinct(outcome.passed + survivors)
         return outcome if count == 1 else outcome._replace(output=UNTOLD)
 
-    def _list(self, node: Node, states: list[State], redirects: Sequence[Node]) -> Outcome:
+    def _list(self, node: Node, states: list[Shell], redirects: Sequence[Node]) -> Exits:
         links = []
         while node.type == "list":  # A loop, since a long chain nests as deep as it is long.
             links.append((any(child.type == "&&" for child in node.children), _parts(node)[-1]))
@@ -188,13 +188,13 @@ class _Walk:
             outcome = self._chain(outcome, both, right, () if index else redirects)
         return outcome
 
-    def _chain(self, left: Outcome, both: bool, node: Node, redirects: Sequence[Node]) -> Outcome:
+    def _chain(self, left: Exits, both: bool, node: Node, redirects: Sequence[Node]) -> Exits:
         right = self.run(node, left.passed if both else left.failed, redirects)
         if both:
-            return Outcome(right.passed, distinct(left.failed + right.failed))
-        return Outcome(distinct(left.passed + right.passed), right.failed)
+            return Exits(right.passed, distinct(left.failed + right.failed))
+        return Exits(distinct(left.passed + right.passed), right.failed)
 
-    def _pipeline(self, nodes: list[Node], states: list[State], redirects: Sequence[Node]) -> Outcome:
+    def _pipeline(self, nodes: list[Node], states: list[Shell], redirects: Sequence[Node]) -> Exits:
         walk, output = self, UNTOLD
         starts = [self.script.text(node)[:200].split() or [""] for node in nodes]
         last_reader = max(
@@ -216,14 +216,14 @@ class _Walk:
                 outcome = walk.run(node, states, redirects if node is nodes[-1] else ())
             if node is nodes[-1] and node.type in ("list", "redirected_statement") and len(nodes) > 1:
                 states = distinct(states + outcome.either)
-            walk = replace(self, stdin=Input(output := outcome.output, piped=True))
-        return Outcome(states, states, output)
+            walk = replace(self, stdin=Stdin(output := outcome.output, piped=True))
+        return Exits(states, states, output)
 
     def _to_file(self, redirects: Sequence[Node]) -> bool:
         texts = (self.script.text(node) for node in redirects if node.type == "file_redirect")
         return any(re.match(r"[1&]?>>?+ *+(?!&|/dev/(std|tty|fd))", text) for text in texts)
 
-    def _redirected(self, node: Node, states: list[State], outer: Sequence[Node]) -> Outcome:
+    def _redirected(self, node: Node, states: list[Shell], outer: Sequence[Node]) -> Exits:
         own = [child for child in _parts(node) if child.type in _REDIRECTS]
         body = node.child_by_field_name("body")
         outcome = (
@@ -232,7 +232,7 @@ class _Walk:
         for redirect in own:  # What follows `<<EOF` on its line stands inside the heredoc's node.
             for child in _parts(redirect):
                 if child.type == "pipeline" and child != redirect.child_by_field_name("right"):
-                    piped = replace(self, stdin=Input(outcome.output, piped=True))
+                    piped = replace(self, stdin=Stdin(outcome.output, piped=True))
                     outcome = _joined([outcome, piped.run(child, outcome.either)])
             if right := redirect.child_by_field_name("right"):
                 outcome = self._chain(
@@ -240,8 +240,8 @@ class _Walk:
                 )
         return outcome
 
-    def _if(self, node: Node, states: list[State]) -> list[State]:
-        ends: list[State] = []
+    def _if(self, node: Node, states: list[Shell]) -> list[Shell]:
+        ends: list[Shell] = []
         for branch in (node, *(child for child in node.children if child.type == "elif_clause")):
             nodes = [child for child in branch.children if child.type not in ("elif_clause", "else_clause")]
             then = [child.type for child in nodes].index("then")
@@ -251,7 +251,7 @@ class _Walk:
         otherwise = [child for child in node.children if child.type == "else_clause"]
         return distinct(ends + self._sequence(otherwise, states).either)
 
-    def _for(self, node: Node, body: Node, state: State) -> list[State]:
+    def _for(self, node: Node, body: Node, state: Shell) -> list[Shell]:
         name, states = self.script.text(_parts(node)[0]), [state]
         values = self._split(node.children_by_field_name("value"), state)
         for value in values or state.variables.get("@", UNTOLD).split(BREAK):
@@ -262,12 +262,12 @@ class _Walk:
                 states = self._repeat(lambda now: self._body(body, now), distinct(states))
         return states
 
-    def _while(self, node: Node, body: Node, states: list[State]) -> list[State]:
+    def _while(self, node: Node, body: Node, states: list[Shell]) -> list[Shell]:
         condition = self._sequence(node.children_by_field_name("condition"), states)
         entering = condition.failed if node.children[0].type == "until" else condition.passed
         return distinct(condition.either + self._body(body, entering))
 
-    def _repeat(self, body: Callable[[list[State]], list[State]], states: list[State]) -> list[State]:
+    def _repeat(self, body: Callable[[list[Shell]], list[Shell]], states: list[Shell]) -> list[Shell]:
         """Twice shows what a loop keeps changing; a third time covers all later rounds."""
         for _ in range(2):
             if (after := distinct(states + body(states))) == states:
@@ -276,14 +276,14 @@ class _Walk:
         blurred = [blur(states)]
         return distinct(blurred + body(blurred))
 
-    def _body(self, node: Node, states: list[State]) -> list[State]:
+    def _body(self, node: Node, states: list[Shell]) -> list[Shell]:
         """The states in which a loop's or a function's body ends, early or not."""
         left, before = self.reading.left_early, len(self.reading.left_early)
         ends = self.run(node, states).either
         left[before:] = distinct(left[before:])
         return distinct(ends + left[before:])
 
-    def _simple(self, node: Node, state: State, redirects: Sequence[Node]) -> Outcome:
+    def _simple(self, node: Node, state: Shell, redirects: Sequence[Node]) -> Exits:
         parts = [child for child in node.children if child.type != "comment"]
         if node.type == "variable_assignment" or node.type in _REDIRECTS:
             parts = [node]
@@ -321,7 +321,7 @@ class _Walk:
             assigned = dict.fromkeys(assigned, UNTOLD) if "-n" in words else assigned
             assigned |= {word.partition("=")[0]: UNTOLD for word in words if "=" in word}
             state = builtins.after(words, state, UNTOLD).passed[0]
-        return Outcome([state := state.assign(assigned)], [state])
+        return Exits([state := state.assign(assigned)], [state])
 
     def _opened(self, opened: range, words: list[str]) -> None:
         """Settle what a command's `>` does, now that its words are known."""
@@ -334,7 +334,7 @@ class _Walk:
             elif words[0] in ("curl", "wget"):
                 touched[index] = touch._replace(manner="fetched")
 
-    def _echoed(self, node: Node, state: State) -> None:
+    def _echoed(self, node: Node, state: Shell) -> None:
         """`echo $A` prints what `printenv A` does, unless the command spells out the value of `A`."""
         text = "".join(
             each for each in _QUOTED_OR_VARIABLE.findall(self.script.text(node)) if each[0] not in "'\\"
@@ -345,7 +345,7 @@ class _Walk:
         ]:
             self.reading.footprint.run(("echo", *inherited), ("printenv", *inherited))
 
-    def _command(self, words: list[str], state: State, stdin: Input, forms: list[tuple[str, ...]]) -> Outcome:
+    def _command(self, words: list[str], state: Shell, stdin: Stdin, forms: list[tuple[str, ...]]) -> Exits:
         reading = self.reading
         if (index := state.variables.get(f"{words[0]}()", "")).isdecimal():
             reading.called.add(int(index))
@@ -353,7 +353,7 @@ class _Walk:
             ends = replace(walk, stdin=stdin)._body(body, [state.called_with(words[1:])])
             # Its variables may be local, so those that it changed are untold.
             kept = [blur([replace(state, cwd=end.cwd), end]) for end in ends]
-            return Outcome(states := distinct([state, *kept]), states)
+            return Exits(states := distinct([state, *kept]), states)
         command = Command(
             reading.footprint, reading.budget, reading.follow, state.cwd, stdin, forms, state.absent
         )
@@ -367,10 +367,10 @@ class _Walk:
         if words[0] in ("trap", "alias"):  # Their text runs later.
             texts = [word.partition("=")[2] for word in words[1:]] if words[0] == "alias" else words[1:-1]
             for text in texts:
-                reading.evaluate(text, state, Input())
+                reading.evaluate(text, state, Stdin())
         return builtins.after(words, state, stdin.text)._replace(output=output)
 
-    def _assignment(self, node: Node, state: State) -> dict[str, str]:
+    def _assignment(self, node: Node, state: Shell) -> dict[str, str]:
         target, operator, *rest = node.children
         name = self.script.text(target)
         if rest and rest[0].type == "array":
@@ -382,21 +382,21 @@ class _Walk:
         plain = operator.type == "=" and name.isidentifier()
         return {name.partition("[")[0]: value if plain else UNTOLD}
 
-    def _redirect(self, redirects: Sequence[Node], state: State) -> tuple[Input, list[str]]:
+    def _redirect(self, redirects: Sequence[Node], state: Shell) -> tuple[Stdin, list[str]]:
         """Record some redirections. Gives the input that they leave, and the arguments among them."""
         stdin, extra, footprint = self.stdin, [], self.reading.footprint
         for node in redirects:
             if node.type == "heredoc_redirect":
                 extra += self._split(node.children_by_field_name("argument"), state)
                 extra += self._redirect(node.children_by_field_name("redirect"), state)[1]
-                footprint.adds.append((stdin := Input(self._document(node, state), inline=True)).text)
+                footprint.adds.append((stdin := Stdin(self._document(node, state), inline=True)).text)
             elif node.type == "herestring_redirect":
                 text = self._words(state).value(_parts(node)[-1].start_byte, node.end_byte)
-                footprint.adds.append((stdin := Input(text, inline=True)).text)
+                footprint.adds.append((stdin := Stdin(text, inline=True)).text)
             elif targets := node.children_by_field_name("destination"):
                 operator = next(child.type for child in node.children if not child.is_named)
                 if targets[0].type == "process_substitution" and operator == "<":
-                    stdin = Input(self.run(targets[0], [state]).output, piped=True)
+                    stdin = Stdin(self.run(targets[0], [state]).output, piped=True)
                     extra += self._split(targets[1:], state)
                     continue
                 path, *more = self._split(targets, state) or [UNTOLD]
@@ -413,10 +413,10 @@ class _Walk:
                         "absent" if path in state.absent else whole,
                     )
                 if operator == "<" and path != "/dev/stdin":
-                    stdin = Input(piped=path.startswith(("/dev/tcp", "/dev/fd")) or UNTOLD in path, file=path)
+                    stdin = Stdin(piped=path.startswith(("/dev/tcp", "/dev/fd")) or UNTOLD in path, file=path)
         return stdin, extra
 
-    def _document(self, node: Node, state: State) -> str:
+    def _document(self, node: Node, state: Shell) -> str:
         parts = {child.type: child for child in node.children}
         if (body := parts.get("heredoc_body")) is None:
             return ""
@@ -425,7 +425,7 @@ class _Walk:
             return self.script.text(body)
         return self._words(state).document(body.start_byte, body.end_byte)
 
-    def _split(self, nodes: Sequence[Node], state: State) -> list[str]:
+    def _split(self, nodes: Sequence[Node], state: Shell) -> list[str]:
         """Neighbours are read as one stretch, since the grammar cuts some words in two."""
         spans: list[list[int]] = []
         for node in nodes:
@@ -435,24 +435,24 @@ class _Walk:
                 spans.append([node.start_byte, node.end_byte])
         return [word for start, end in spans for word in self._words(state).split(start, end)]
 
-    def _words(self, state: State) -> Words:
+    def _words(self, state: Shell) -> Expander:
         def substitute(inner: Node | str) -> str:
             if isinstance(inner, str):
                 return self.reading.evaluate(inner, state, self.stdin).output
-            walk = replace(self, stdin=Input(piped=True)) if inner.children[0].type == ">(" else self
+            walk = replace(self, stdin=Stdin(piped=True)) if inner.children[0].type == ">(" else self
             output = walk.run(inner, [state]).output
             pipe = "/dev/null" if output == SET_UP else PIPE
             return {"process_substitution": pipe, "arithmetic_expansion": STAR}.get(inner.type, output)
 
-        return Words(self.script, state.variables, self.reading.budget, substitute)
+        return Expander(self.script, state.variables, self.reading.budget, substitute)
 
 
 def _parts(node: Node) -> list[Node]:
     return [child for child in node.named_children if child.type != "comment"]
 
 
-def _joined(outcomes: list[Outcome]) -> Outcome:
-    return Outcome(
+def _joined(outcomes: list[Exits]) -> Exits:
+    return Exits(
         distinct(state for outcome in outcomes for state in outcome.passed),
         distinct(state for outcome in outcomes for state in outcome.failed),
         "\n".join(dict.fromkeys(outcome.output for outcome in outcomes)),

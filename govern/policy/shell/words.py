@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from govern.policy.shell.footprint import Budget, UnreadableError
+from govern.policy.shell.footprint import Allowance, UnreadableError
 from govern.policy.shell.marks import BREAK, STAR, UNTOLD, is_told, wild
 from govern.policy.shell.syntax import Script
 
@@ -32,12 +32,12 @@ _NUMBERS = ("$", "!", "?", "#", "RANDOM", "BASHPID", "PPID", "UID", "SECONDS")
 
 
 @dataclass(frozen=True)
-class Words:
+class Expander:
     """Expands the words of a script, as far as their values can be told."""
 
     script: Script
     variables: Mapping[str, str]
-    budget: Budget
+    budget: Allowance
     #: Follows a substitution, given as a node or as the text between backticks, and gives its output.
     substitute: Callable[[Node | str], str]
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from govern.sensitive.detect.folding import Folded, context_of
+from govern.sensitive.detect.folding import Visible, context_of
 
 _JOINTS = (".", "-")
 _WORD_JOINT = re.compile(r"_|(?<=[a-z])(?=[A-Z])")
@@ -26,13 +26,13 @@ class ContextWords:
         return bool(self._any.search(_WORD_JOINT.sub(" ", context_of(text, offset)).lower()))
 
 
-def is_serial(folded: Folded, start: int) -> bool:
+def is_serial(folded: Visible, start: int) -> bool:
     """Whether the candidate is introduced as an order number, a version or the like."""
     before = folded.before(start, 28)
     return bool(_SERIAL_WORD.search(before.lower()) and _SERIAL_LABEL.search(before))
 
 
-def in_longer_number(folded: Folded, start: int, end: int) -> bool:
+def in_longer_number(folded: Visible, start: int, end: int) -> bool:
     """Whether more digits are joined on, other than by the dash of a range or the dot of a list item."""
     if not (folded.text.endswith(_JOINTS, 0, start) or folded.text.startswith(_JOINTS, end)):
         return False

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from govern.sensitive.detect.folding import SEPARATOR
 from govern.sensitive.detect.model import ASSISTED, LABELS, EntityModel
 from govern.sensitive.detect.own import OwnPattern, Recognizer, checked_spans
-from govern.sensitive.detect.rules import Rule, Scanner
+from govern.sensitive.detect.rules import Scanner, ValueRule
 
 if TYPE_CHECKING:
     from govern.sensitive.detect.names import ProperNames
@@ -33,7 +33,7 @@ class Detection(NamedTuple):
 
 
 @cache
-def _native_rules() -> dict[str, list[Rule]]:
+def _native_rules() -> dict[str, list[ValueRule]]:
     """The entities that need no Presidio. A policy that detects nothing is spared their patterns too."""
     from govern.sensitive.detect import personal, prose, secrets
 
@@ -136,7 +136,7 @@ def _proper_names(entities: set[str]) -> "ProperNames | None":
     return ProperNames(entities)
 
 
-def _built_in_rules(entity: str, own: Collection[str]) -> list[Rule]:
+def _built_in_rules(entity: str, own: Collection[str]) -> list[ValueRule]:
     is_made_up = entity in own and not PRESIDIO_NAME.fullmatch(entity)
     if entity in _native_rules() or entity in LABELS or is_made_up:
         return _native_rules().get(entity, [])

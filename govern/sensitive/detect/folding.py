@@ -40,7 +40,7 @@ def _fold(character: str) -> str:
     return BREAK
 
 
-class Folded:
+class Visible:
     """A folded text, and the way back to the original's offsets."""
 
     __slots__ = ("_dropped", "data", "original", "text")

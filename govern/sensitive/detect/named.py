@@ -13,8 +13,8 @@ from govern.sensitive.detect.credentials import (
     is_wording,
     words_of,
 )
-from govern.sensitive.detect.folding import Folded, Span
-from govern.sensitive.detect.rules import Rule
+from govern.sensitive.detect.folding import Span, Visible
+from govern.sensitive.detect.rules import ValueRule
 from govern.sensitive.words import is_listed
 
 BARE = r"""[^\s"'`,;<>(){}\[\]\x00\x80]"""
@@ -91,13 +91,13 @@ class _Value(NamedTuple):
     #: False if it could as well be a variable, or a word of a sentence.
     is_literal: bool
 
-    def span(self, folded: Folded) -> Span:
+    def span(self, folded: Visible) -> Span:
         if len(self.text) != _LONGEST:
             return self.start, self.start + len(self.text)
         return self.start, _BARE_RUN.match(folded.text, self.start + _LONGEST).end()  # type: ignore[union-attr]
 
 
-def _value(folded: Folded, start: int, end: int) -> _Value | None:
+def _value(folded: Visible, start: int, end: int) -> _Value | None:
     """Read what starts at a candidate, unless it only stands in for a credential."""
     is_quoted = folded.text[start] in _QUOTES
     value = _Value(folded.text[start + 1 : end - 1], start + 1, True) if is_quoted else _bare(folded, start)
@@ -106,7 +106,7 @@ def _value(folded: Folded, start: int, end: int) -> _Value | None:
     return value
 
 
-def _bare(folded: Folded, start: int) -> _Value:
+def _bare(folded: Visible, start: int) -> _Value:
     """Read a value without quotes, up to where its syntax ends it. Source code gives an empty one."""
     before, ahead = folded.before(start), folded.text[start : start + _LONGEST]
     word, text = _WORD.match(ahead)[0], _BARE_RUN.match(ahead)[0]  # type: ignore[index]
@@ -184,13 +184,13 @@ def _words(name: str) -> list[str]:
     return words_of(name.replace("_PASS", "_PASSWORD") if name.endswith("_PASS") else name)
 
 
-def _rules(noun: str, is_credential: Callable[[list[str], _Value, bool], bool]) -> list[Rule]:
+def _rules(noun: str, is_credential: Callable[[list[str], _Value, bool], bool]) -> list[ValueRule]:
     """The rules for one kind of credential: a name with this noun, a joint, and a value."""
 
-    def rule(joint: str, *, is_firm: bool) -> Rule:
+    def rule(joint: str, *, is_firm: bool) -> ValueRule:
         named = re.compile(rf"(?i)({noun})({_SUFFIX})(?:{joint})\Z")
 
-        def judge(folded: Folded, start: int, end: int) -> Span | None:
+        def judge(folded: Visible, start: int, end: int) -> Span | None:
             before = folded.before(start, 200)
             if not is_firm and folded.text[start] not in _QUOTES and _OPERATOR.search(before[-5:]):
                 return None
@@ -204,12 +204,12 @@ def _rules(noun: str, is_credential: Callable[[list[str], _Value, bool], bool]) 
             return None if _names_service(value.text, before) else value.span(folded)
 
         bare = BARE if is_firm else _UNUSUAL
-        return Rule(rf"(?i)(?:{noun}){_SUFFIX}(?:{joint})({_QUOTED}|{bare})", judge, overlapping=True)
+        return ValueRule(rf"(?i)(?:{noun}){_SUFFIX}(?:{joint})({_QUOTED}|{bare})", judge, overlapping=True)
 
     return [rule(_FIRM, is_firm=True), rule(_LOOSE, is_firm=False)]
 
 
-def _login(folded: Folded, start: int, end: int) -> Span | None:
+def _login(folded: Visible, start: int, end: int) -> Span | None:
     """Judge what a command takes as its password. `docker run -u 1000:1000` names a user and a group."""
     value = _value(folded, start, end)
     if not value or (folded.text[start - 1] == ":" and not is_made_up(value.text)):
@@ -223,8 +223,8 @@ PASSWORDS = [
         r"|(?:\b|_)(?:pass|pw)|(?-i:[a-z]Pass)",
         _is_password,
     ),
-    Rule(rf"(?:{_LOGINS})({_QUOTED}|{BARE})", _login),
-    Rule(rf"\becho (?:-n )?({_QUOTED}|{BARE}+) ?\|[^\n|]{{0,80}}--password-stdin", _login),
+    ValueRule(rf"(?:{_LOGINS})({_QUOTED}|{BARE})", _login),
+    ValueRule(rf"\becho (?:-n )?({_QUOTED}|{BARE}+) ?\|[^\n|]{{0,80}}--password-stdin", _login),
 ]
 KEYS = _rules(r"secret|key|credentials?|(?:\b|_)(?:creds|psk|auth)", _is_key)
 TOKENS = _rules(r"token|_pat", _is_token)

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from govern.sensitive.detect import people, places
 from govern.sensitive.detect.model import Labelled
-from govern.sensitive.detect.runs import Run, Word, names_a_thing, runs
+from govern.sensitive.detect.runs import Word, WordRun, names_a_thing, runs
 from govern.sensitive.detect.wordlists import key, lists
 
 _PERSON, _PLACE = "PERSON_NAME", "PLACE_NAME"
@@ -63,7 +63,7 @@ def _find(text: str) -> Labelled:
     return found + [(*span, _PERSON) for span in people.in_small_letters(text)]
 
 
-def _judge(run: Run) -> Labelled:
+def _judge(run: WordRun) -> Labelled:
     if span := people.titled(run):
         return [(*span, _PERSON)]
     if names_a_thing(run.key, run.after):

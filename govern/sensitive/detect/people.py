@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from govern.sensitive.detect.folding import Span
-from govern.sensitive.detect.runs import CALENDAR, Run, Word, key_of, span_of
+from govern.sensitive.detect.runs import CALENDAR, Word, WordRun, key_of, span_of
 from govern.sensitive.detect.wordlists import frequency, is_ordinary, is_town, key, lists
 from govern.sensitive.words import word_set
 
@@ -30,7 +30,7 @@ _SELF = re.compile(r"\b(?i:(?:my|his|her) name(?: is|'s)) ([a-z]{3,})\b(?: ([a-z
 _RARE = 3  # On the Zipf scale.
 
 
-def titled(run: Run) -> Span | None:
+def titled(run: WordRun) -> Span | None:
     """What follows a title, or a role such as `Officer`."""
     for index, (title, word) in enumerate(zip(run.words, run.words[1:], strict=False), 1):
         if word.key in _TITLES or word.key in _ROLES:
@@ -45,7 +45,7 @@ def _can_be_name(word: Word) -> bool:
     return _continues_name(word) and (word.is_given_name or word.is_surname or frequency(word.key) < 3.3)
 
 
-def full_name(run: Run) -> Span | None:
+def full_name(run: WordRun) -> Span | None:
     """Two or more words or initials, of which the lists know one, or which English hardly uses."""
     if is_town(run.key) and (run.before.endswith((" in ", " from ")) or not run.words[0].is_given_name):
         return None
@@ -57,7 +57,7 @@ def full_name(run: Run) -> Span | None:
     return None
 
 
-def _is_full(name: list[Word], run: Run) -> bool:
+def _is_full(name: list[Word], run: WordRun) -> bool:
     first, rest = name[0], [word for word in name[1:] if not word.is_initial]
     if first.is_initial:
         return first.text.endswith(".") and any(word.is_proper for word in rest)
@@ -75,7 +75,7 @@ def _is_full(name: list[Word], run: Run) -> bool:
     return all(frequency(word.key) < _RARE for word in (first, *rest))
 
 
-def introduced(run: Run) -> Span | None:
+def introduced(run: WordRun) -> Span | None:
     """What the words around it make a person, as `my name is` and `said` do."""
     first = run.words[0]
     if (
@@ -92,13 +92,13 @@ def introduced(run: Run) -> Span | None:
     return None
 
 
-def _is_after_surname(run: Run) -> bool:
+def _is_after_surname(run: WordRun) -> bool:
     """Whether it is the `Ada` of `Okafor, Ada`."""
     surname = re.search(r"\b([A-Z][a-z]+), \Z", run.before)
     return bool(surname and run.words[0].is_proper and key(surname[1]) in lists().surnames)
 
 
-def in_capitals(run: Run) -> Span | None:
+def in_capitals(run: WordRun) -> Span | None:
     """Either half of `OKONKWO, CHIDI`, or both of `CHIDI OKONKWO`, as registers print them."""
     if not all(word.is_acronym and word.is_proper and len(word.key) > 3 for word in run.words):
         return None
@@ -116,7 +116,7 @@ def in_small_letters(text: str) -> Iterator[Span]:
             yield match.start(1), match.end(2 if second and not is_ordinary(key(second)) else 1)
 
 
-def lone_name(run: Run) -> Span | None:
+def lone_name(run: WordRun) -> Span | None:
     """A listed name on its own. One that is also a word counts only inside a sentence."""
     known = lists()
     words = run.words[1:] if run.opens_sentence and not run.words[0].is_proper else run.words

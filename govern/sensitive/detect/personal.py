@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from govern.sensitive.detect import validity
 from govern.sensitive.detect.context import ContextWords, in_longer_number, is_serial
-from govern.sensitive.detect.folding import Folded, Span
-from govern.sensitive.detect.rules import Judge, Rule
+from govern.sensitive.detect.folding import Span, Visible
+from govern.sensitive.detect.rules import Judge, ValueRule
 
 _SSN_WORDS = ContextWords(["social", "security", "ssn", "ssns", "ssid", "ss#"])
 _ITIN_WORDS = ContextWords(["individual", "taxpayer", "itin", "tax", "payer", "taxid", "tin"])
@@ -50,7 +50,7 @@ _DOMAIN = rf"(?:[{_LETTER}][{_LETTER}-]*\.){{1,8}}(?:xn--[a-z0-9]+|[A-Za-z]{{2,}
 _URL_TAIL = r"""[^\s"'`<>()\[\]\x00\x80]*[\w/=#\xaa\xc0-\xff-]"""
 
 
-def _readings(folded: Folded, start: int, end: int, shortest: int = 7) -> Iterator[tuple[str, int]]:
+def _readings(folded: Visible, start: int, end: int, shortest: int = 7) -> Iterator[tuple[str, int]]:
     """The letters and digits up to the end of each group: the last groups may belong to a neighbour."""
     compact = ""
     for group in _GROUP.finditer(folded.text, start, end):
@@ -59,7 +59,7 @@ def _readings(folded: Folded, start: int, end: int, shortest: int = 7) -> Iterat
             yield compact, group.end()
 
 
-def _ssn(folded: Folded, start: int, end: int) -> Span | None:
+def _ssn(folded: Visible, start: int, end: int) -> Span | None:
     value = folded.text[start:end]
     if in_longer_number(folded, start, end) or is_serial(folded, start):
         return None
@@ -68,7 +68,7 @@ def _ssn(folded: Folded, start: int, end: int) -> Span | None:
     return (start, end) if validity.is_ssn(value) else None
 
 
-def _itin(folded: Folded, start: int, end: int) -> Span | None:
+def _itin(folded: Visible, start: int, end: int) -> Span | None:
     if in_longer_number(folded, start, end):
         return None
     if end - start == len("9xx-xx-xxxx"):
@@ -76,7 +76,7 @@ def _itin(folded: Folded, start: int, end: int) -> Span | None:
     return (start, end) if _ITIN_WORDS.precede(folded.original, folded.unfold(start)) else None
 
 
-def _card(folded: Folded, start: int, end: int) -> Span | None:
+def _card(folded: Visible, start: int, end: int) -> Span | None:
     for digits, stop in _readings(folded, start, end, shortest=13):
         if not validity.passes_luhn(digits) or is_serial(folded, start):
             continue
@@ -85,14 +85,14 @@ def _card(folded: Folded, start: int, end: int) -> Span | None:
     return None
 
 
-def _iban(folded: Folded, start: int, end: int) -> Span | None:
+def _iban(folded: Visible, start: int, end: int) -> Span | None:
     for compact, stop in _readings(folded, start, end, shortest=15):
         if validity.is_iban(compact.upper()):
             return start, stop
     return None
 
 
-def _international_phone(folded: Folded, start: int, end: int) -> Span | None:
+def _international_phone(folded: Visible, start: int, end: int) -> Span | None:
     if folded.before(start)[-1:].isdigit():  # a sum, or a time zone
         return None
     numbers = [(f"+{digits}", stop) for digits, stop in _readings(folded, start, end)]
@@ -105,7 +105,7 @@ def _international_phone(folded: Folded, start: int, end: int) -> Span | None:
     return (start, numbers[-1][1]) if numbers else None
 
 
-def _north_american_phone(folded: Folded, start: int, end: int) -> Span | None:
+def _north_american_phone(folded: Visible, start: int, end: int) -> Span | None:
     if in_longer_number(folded, start, end) or is_serial(folded, start):
         return None
     is_punctuated = not folded.text[start:end].replace(" ", "").isdigit()
@@ -114,7 +114,7 @@ def _north_american_phone(folded: Folded, start: int, end: int) -> Span | None:
     )
 
 
-def _national_phone(folded: Folded, start: int, end: int) -> Span | None:
+def _national_phone(folded: Visible, start: int, end: int) -> Span | None:
     if not _PHONE_WORDS.precede(folded.original, folded.unfold(start)) or is_serial(folded, start):
         return None
     if re.match(r"\d\d[.-]\d\d[.-]\d{4}\b", folded.text[start:end]):  # a date
@@ -125,7 +125,7 @@ def _national_phone(folded: Folded, start: int, end: int) -> Span | None:
     return None
 
 
-def _email(folded: Folded, start: int, end: int) -> Span | None:
+def _email(folded: Visible, start: int, end: int) -> Span | None:
     local, _, domain = folded.text[start:end].partition("@")
     if (
         local == "git"
@@ -141,7 +141,7 @@ def _email(folded: Folded, start: int, end: int) -> Span | None:
     return None
 
 
-def _url(folded: Folded, start: int, end: int) -> Span | None:
+def _url(folded: Visible, start: int, end: int) -> Span | None:
     """Many file extensions are top-level domains too, so a bare host needs a classic one, or a path."""
     host, slash, _ = folded.text[start:end].lower().partition("/")
     if host.endswith(":") or host.startswith("www."):
@@ -153,9 +153,9 @@ def _url(folded: Folded, start: int, end: int) -> Span | None:
     return (start, end) if is_known else None
 
 
-def _number(shape: str, judge: Judge) -> Rule:
+def _number(shape: str, judge: Judge) -> ValueRule:
     """Underscores delimit a number too, as in file names and Markdown."""
-    return Rule(rf"(?:\b|_)({shape})(?:\b|_)", judge, overlapping=True)
+    return ValueRule(rf"(?:\b|_)({shape})(?:\b|_)", judge, overlapping=True)
 
 
 RULES = {
@@ -168,12 +168,12 @@ RULES = {
     ],
     "IBAN_CODE": [_number(r"[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z0-9]{4}){2,7}(?:[ -]?[A-Za-z0-9]{1,3})?", _iban)],
     "PHONE_NUMBER": [
-        Rule(r"(\+[1-9](?:[ .()-]{0,2}\d){6,15})(?:\b|_)", _international_phone),
-        Rule(r"(\(\d{3}\)[ -]?\d{3}[ .-]?\d{4})(?:\b|_)", _north_american_phone),
+        ValueRule(r"(\+[1-9](?:[ .()-]{0,2}\d){6,15})(?:\b|_)", _international_phone),
+        ValueRule(r"(\(\d{3}\)[ -]?\d{3}[ .-]?\d{4})(?:\b|_)", _north_american_phone),
         _number(r"(?:1[.-])?\d{3}[ .-]\d{3}[ .-]\d{4}", _north_american_phone),
         _number(r"0\d{1,4}(?:[ .-]?\d{2,8}){1,4}|1?[2-9]\d{9}|[6-9]\d{4} \d{5}", _national_phone),
-        Rule(r"\(0\d{1,4}\)(?:[ .-]?\d{2,8}){1,4}\b", _national_phone),
+        ValueRule(r"\(0\d{1,4}\)(?:[ .-]?\d{2,8}){1,4}\b", _national_phone),
     ],
-    "EMAIL_ADDRESS": [Rule(rf"[{_LETTER}](?:[{_LETTER}_%+-]|[.'][{_LETTER}_])*\.?@{_DOMAIN}", _email)],
-    "URL": [Rule(rf"(?i:https?|ftp)://{_URL_TAIL}|{_DOMAIN}(?:/{_URL_TAIL})?", _url)],
+    "EMAIL_ADDRESS": [ValueRule(rf"[{_LETTER}](?:[{_LETTER}_%+-]|[.'][{_LETTER}_])*\.?@{_DOMAIN}", _email)],
+    "URL": [ValueRule(rf"(?i:https?|ftp)://{_URL_TAIL}|{_DOMAIN}(?:/{_URL_TAIL})?", _url)],
 }

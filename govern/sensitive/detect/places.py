@@ -3,7 +3,7 @@
 import re
 
 from govern.sensitive.detect.folding import Span
-from govern.sensitive.detect.runs import CALENDAR, Run, Word, key_of, names_a_thing, span_of
+from govern.sensitive.detect.runs import CALENDAR, Word, WordRun, key_of, names_a_thing, span_of
 from govern.sensitive.detect.wordlists import frequency, is_ordinary, is_town, key, lists
 from govern.sensitive.words import word_set
 
@@ -29,7 +29,7 @@ _STATE_CODE = re.compile(
 _NEXT_NAME = re.compile(r", ([A-Z][a-z]+(?: [A-Z][a-z]+)?)\b")
 
 
-def site(run: Run) -> Span | None:
+def site(run: WordRun) -> Span | None:
     """A hospital, a school, a street or the like."""
     words = _without_opener(run)
     if len(words) < 2:
@@ -42,7 +42,7 @@ def site(run: Run) -> Span | None:
     return (first.start, last.end) if is_site or first.key in ("st", "saint", "mt", "mount", "fort") else None
 
 
-def located(run: Run) -> Span | None:
+def located(run: WordRun) -> Span | None:
     """What the words before it make a place, as `lives in` does."""
     first, last = run.words[0], run.words[-1]
     if not _LOCATES.search(run.before) or re.match(r" ?\d|:", run.after):
@@ -55,7 +55,7 @@ def located(run: Run) -> Span | None:
     return (first.start, last.end) if is_name or (first != last and last.key in _WEAK_SITES) else None
 
 
-def town(run: Run) -> Span | None:
+def town(run: WordRun) -> Span | None:
     """A town from the lists, alone or at the start of a longer name; or a rare word after `in`."""
     if not (words := _without_opener(run)) or (first := words[0]).is_acronym:
         return None
@@ -73,12 +73,12 @@ def town(run: Run) -> Span | None:
     return span_of(words) if first.is_proper and is_inside and (is_rare or has_state) else None
 
 
-def is_site_of(noun: Word, joint: str, run: Run) -> bool:
+def is_site_of(noun: Word, joint: str, run: WordRun) -> bool:
     """Whether a noun and the run after it are one place, as in `University of Leeds`."""
     return noun.key in _SITES and joint in (" of ", " of the ") and any(word.is_proper for word in run.words)
 
 
-def goes_on(last: Word, joint: str, run: Run) -> bool:
+def goes_on(last: Word, joint: str, run: WordRun) -> bool:
     """Whether a run is the rest of the place before it: its town, its state, or what it is `of`."""
     is_place = is_town(run.key) and run.key not in CALENDAR and not names_a_thing(run.key, run.after)
     if joint == ", ":
@@ -89,7 +89,7 @@ def goes_on(last: Word, joint: str, run: Run) -> bool:
     return is_site and (joint == " of " or (joint == " in " and is_place))
 
 
-def _without_opener(run: Run) -> list[Word]:
+def _without_opener(run: WordRun) -> list[Word]:
     """The run without a first word that is no part of a name, such as `The` or `Your`."""
     word = run.words[0].key
     is_opener = (

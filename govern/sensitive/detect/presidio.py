@@ -11,8 +11,8 @@ from presidio_analyzer import EntityRecognizer, Pattern, PatternRecognizer, patt
 from presidio_analyzer import predefined_recognizers as predefined
 
 from govern.sensitive.detect.context import ContextWords, in_longer_number, is_serial
-from govern.sensitive.detect.folding import Folded, Span
-from govern.sensitive.detect.rules import Rule
+from govern.sensitive.detect.folding import Span, Visible
+from govern.sensitive.detect.rules import ValueRule
 from govern.sensitive.detect.syntax import relaxed
 
 _STRONG_SCORE = 0.5
@@ -33,17 +33,17 @@ def entities() -> set[str]:
     return set(_recognizers())
 
 
-def rules(entity: str) -> list[Rule]:
+def rules(entity: str) -> list[ValueRule]:
     recognizer = _recognizers()[entity]
     return [_rule(recognizer, pattern) for pattern in recognizer.patterns]  # type: ignore[has-type]
 
 
-def _rule(recognizer: PatternRecognizer, pattern: Pattern) -> Rule:
+def _rule(recognizer: PatternRecognizer, pattern: Pattern) -> ValueRule:
     # `analyze` skips a pattern that times out, so its steps are taken here, on a short window.
     exact = regex.compile(pattern.regex, recognizer.global_regex_flags)
     context = ContextWords(recognizer.context or ())
 
-    def judge(folded: Folded, start: int, end: int) -> Span | None:
+    def judge(folded: Visible, start: int, end: int) -> Span | None:
         # Any long run of digits passes one checksum in ten, whatever the pattern's score.
         is_weak = pattern.score < _STRONG_SCORE or folded.text[start:end].isdigit()
         if is_weak and not context.precede(folded.original, folded.unfold(start)):
@@ -63,7 +63,7 @@ def _rule(recognizer: PatternRecognizer, pattern: Pattern) -> Rule:
 
     # Whole words only, or parts of digests match. An IPv6 address may start or end with a colon.
     edge = "" if pattern.regex.startswith(r"(?<![\w:])") else r"\b"
-    return Rule(f"(?i){edge}(?:{relaxed(pattern.regex)}){edge}", judge, overlapping=True)
+    return ValueRule(f"(?i){edge}(?:{relaxed(pattern.regex)}){edge}", judge, overlapping=True)
 
 
 def adapt(entity: str, recognizer: object) -> Callable[[str], Iterable[Span]]:

@@ -4,8 +4,8 @@ import re
 
 from govern.sensitive.dates import readings
 from govern.sensitive.detect.context import in_longer_number
-from govern.sensitive.detect.folding import Folded, Span
-from govern.sensitive.detect.rules import Rule
+from govern.sensitive.detect.folding import Span, Visible
+from govern.sensitive.detect.rules import ValueRule
 
 _MONTH = (
     r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
@@ -61,7 +61,7 @@ _QUANTITY = re.compile(
 )
 
 
-def _date(folded: Folded, start: int, end: int) -> Span | None:
+def _date(folded: Visible, start: int, end: int) -> Span | None:
     text = folded.text[start:end]
     numbers = [int(number) for number in re.findall(r"\d+", text)]
     if text.replace("-", "").replace("/", "").replace(".", "").isdigit():
@@ -71,17 +71,17 @@ def _date(folded: Folded, start: int, end: int) -> Span | None:
     return start, end
 
 
-def _foreign_date(folded: Folded, start: int, end: int) -> Span | None:
+def _foreign_date(folded: Visible, start: int, end: int) -> Span | None:
     written = folded.original[folded.unfold(start) : folded.unfold(end - 1) + 1]
     days = [each.day for each in readings(written, len(written) - 4, len(written)) if each.start == 0]
     return (start, end) if any(days) else None
 
 
-def _whole(folded: Folded, start: int, end: int) -> Span | None:
+def _whole(folded: Visible, start: int, end: int) -> Span | None:
     return start, end
 
 
-def _labelled_code(folded: Folded, start: int, end: int) -> Span | None:
+def _labelled_code(folded: Visible, start: int, end: int) -> Span | None:
     """A code after a word that says what it identifies. It may be short, or all digits."""
     code = folded.text[start:end]
     least_digits = 2 if code.isupper() and len(code) > 6 else 3  # A number plate has few.
@@ -94,13 +94,13 @@ def _labelled_code(folded: Folded, start: int, end: int) -> Span | None:
     return None if is_quantity and not is_last_digits else (start, end)
 
 
-def _bare_code(folded: Folded, start: int, end: int) -> Span | None:
+def _bare_code(folded: Visible, start: int, end: int) -> Span | None:
     """Capitals with a long number are some thing's own code, unless they name a standard."""
     code = folded.text[start:end]
     return None if _STANDARD.match(code) or sum(map(str.isdigit, code)) < 5 else (start, end)
 
 
-def _long_number(folded: Folded, start: int, end: int) -> Span | None:
+def _long_number(folded: Visible, start: int, end: int) -> Span | None:
     """People group the digits of an amount, and round it."""
     number = folded.text[start:end]
     is_amount = number.endswith("000") or folded.before(start).endswith(("$", "\x80", ","))
@@ -109,25 +109,25 @@ def _long_number(folded: Folded, start: int, end: int) -> Span | None:
 
 RULES = {
     "CALENDAR_DATE": [
-        Rule(rf"\b(?:{_WEEKDAY}\.?,? )?(?:{'|'.join(_DATES)}|{_NUMERIC_DATE})\b", _date),
-        Rule(
+        ValueRule(rf"\b(?:{_WEEKDAY}\.?,? )?(?:{'|'.join(_DATES)}|{_NUMERIC_DATE})\b", _date),
+        ValueRule(
             r"\b\d\d?(?:\.|er)? (?:de )?[A-Za-z\xaa\xc0-\xff]{3,12}\.? (?:del? )?(?:19|20)\d\d\b",
             _foreign_date,
         ),
     ],
     "STREET_ADDRESS": [
-        Rule(rf"\b(?:{'|'.join(_ADDRESSES)})", _whole),
-        Rule(
+        ValueRule(rf"\b(?:{'|'.join(_ADDRESSES)})", _whole),
+        ValueRule(
             r"(?:[a-z], [A-Z]{2},?|(?i:\bzip(?: ?code)?|\bpost(?:al)? ?code):?) (\d{5}(?:-\d{4})?)\b", _whole
         ),
     ],
     "ID_CODE": [
-        Rule(
+        ValueRule(
             rf"""(?:(?i:(?:\b|_)(?:{_IDENTIFIED}))[.:#*"' ]+(?:(?:is|was):? #?)?|#)({_CODE})""",
             _labelled_code,
             overlapping=True,
         ),
-        Rule(r"\b(?:\d{1,4}[:-]?)?[A-Z]{1,6}(?:-[A-Z]{1,4})?-?\d[A-Z\d]*(?:-[A-Z\d]+)*\b", _bare_code),
-        Rule(r"\b(?:\d{8,}|0\d{2,4}(?: \d{3,6}){1,2}|\d{3,}(?:-\d{2,}){2,})\b", _long_number),
+        ValueRule(r"\b(?:\d{1,4}[:-]?)?[A-Z]{1,6}(?:-[A-Z]{1,4})?-?\d[A-Z\d]*(?:-[A-Z\d]+)*\b", _bare_code),
+        ValueRule(r"\b(?:\d{8,}|0\d{2,4}(?: \d{3,6}){1,2}|\d{3,}(?:-\d{2,}){2,})\b", _long_number),
     ],
 }

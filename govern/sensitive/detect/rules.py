@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import re2
 
-from govern.sensitive.detect.folding import Folded, Span
+from govern.sensitive.detect.folding import Span, Visible
 from govern.sensitive.detect.syntax import relaxed, unfinished
 
-Judge = Callable[[Folded, int, int], Span | None]
+Judge = Callable[[Visible, int, int], Span | None]
 
 
-class Rule(NamedTuple):
-    """One shape of value. A judge reads `Folded.before`, and to the right never past whitespace."""
+class ValueRule(NamedTuple):
+    """One shape of value. A judge reads `Visible.before`, and to the right never past whitespace."""
 
     pattern: str  # group 1, if there is one, is the candidate
     judge: Judge
@@ -23,7 +23,7 @@ class Rule(NamedTuple):
 class Scanner:
     """Finds the values of many rules, after one pass that says which can match."""
 
-    def __init__(self, rules: Sequence[tuple[str, Rule]]) -> None:
+    def __init__(self, rules: Sequence[tuple[str, ValueRule]]) -> None:
         options = re2.Options()
         options.encoding = re2.Options.Encoding.LATIN1
         options.log_errors = False
@@ -50,7 +50,7 @@ class Scanner:
         return re2.compile(unfinished(pattern).encode("latin-1"), self._options)
 
     def find(self, text: str) -> list[tuple[int, int, str]]:
-        folded = Folded(text)
+        folded = Visible(text)
         present = self._prefilter.Match(folded.data)
         if present is None:
             raise MemoryError("The pattern prefilter ran out of memory.")
@@ -63,13 +63,13 @@ class Scanner:
 
     def settled(self, text: str) -> int:
         """Where the first candidate starts that more text could still complete or extend."""
-        folded = Folded(text)
+        folded = Visible(text)
         if self._any_unfinished.search(folded.data).start() == len(folded.data):
             return len(text)
         starts = [regex.search(folded.data).start(min(regex.groups, 1)) for regex in self._unfinished]
         return folded.unfold(min(starts))
 
-    def _spans(self, index: int, folded: Folded) -> Iterator[Span]:
+    def _spans(self, index: int, folded: Visible) -> Iterator[Span]:
         _, rule = self._rules[index]
         if (regex := self._whole.get(index)) is None:
             regex = self._whole[index] = re2.compile(rule.pattern.encode("latin-1"), self._options)

@@ -72,7 +72,7 @@ class Word(NamedTuple):
         return bool(is_gaelic) or self.key.rpartition("-")[2] in lists().surnames
 
 
-class Run(NamedTuple):
+class WordRun(NamedTuple):
     """Neighbouring words that may form one name, and the text on each side."""
 
     words: list[Word]
@@ -92,12 +92,12 @@ class Run(NamedTuple):
         return bool(re.search(r"(?i)\b(?:the|an?) \Z", self.before[-5:]))
 
 
-def runs(text: str) -> Iterator[Run]:
+def runs(text: str) -> Iterator[WordRun]:
     for match in _RUN.finditer(text):
         if words := [
             Word(word[0], key(word[0]), *word.span()) for word in _WORDS.finditer(text, *match.span())
         ]:
-            yield Run(words, context_of(text, match.start()), text[match.end() : match.end() + _AHEAD])
+            yield WordRun(words, context_of(text, match.start()), text[match.end() : match.end() + _AHEAD])
 
 
 def key_of(words: list[Word]) -> str:

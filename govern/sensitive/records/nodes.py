@@ -69,7 +69,7 @@ class Resource(list[Json]):
     """A FHIR resource, as its one item."""
 
 
-class Text(list[Json]):
+class WithRecords(list[Json]):
     """A text, and the records in it."""
 
 

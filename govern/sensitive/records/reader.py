@@ -17,7 +17,7 @@ from govern.sensitive.records.nodes import (
     Parts,
     Resource,
     Segments,
-    Text,
+    WithRecords,
     names_of,
     undecorated,
 )
@@ -74,7 +74,7 @@ def _read(node: Json, names: Names, layers: int, columns: Sequence[str] = ()) ->
         records = Parts(_read(each, names, layers - 1) for each in found)
         if isinstance(node, Cell):
             _move_into(node, records)
-        return Text([node, records])
+        return WithRecords([node, records])
     if isinstance(node, dict):
         items = named(node).items()
         if not any(type(item) is Named for _, item in items):
