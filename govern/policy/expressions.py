@@ -248,10 +248,8 @@ class Evaluator:
         match node.operator, *values:
             case "sum", items:
                 total: int | Fraction = 0
-                for item in self._typed(node.operands[0], items, "a list"):
-                    if kind(item) != _NUMBER and not _is_numeral(item):
-                        raise ExpressionError(f"{node} cannot add up an item that is {kind(item)}")
-                    total = self._bounded(total + self._number(node.operands[0], item))
+                for amount in self._amounts(node, items, "add up"):
+                    total = self._bounded(total + amount)
                 return total
             case "date", value:
                 try:
@@ -275,7 +273,7 @@ class Evaluator:
                 return _OF_ONE_NUMBER[name](self._number(node.operands[0], value))
             case name, list(items) if name in _OF_NUMBERS:
                 self._spend(len(items))
-                return _OF_NUMBERS[name](self._number(node.operands[0], item) for item in items)
+                return _OF_NUMBERS[name](self._amounts(node, items, "compare"))
             case name, *_ if name in _OF_NUMBERS:
                 return _OF_NUMBERS[name](map(self._number, node.operands, values))
             case "replace", str(text), str(old), str(new), *_:
@@ -283,6 +281,12 @@ class Evaluator:
             case "split", str(text), *_:
                 self._spend(len(text) // 4)
         return cel.call(node.operator, node.is_method, [as_json(each) for each in values])
+
+    def _amounts(self, call: Node, items: Json, verb: str) -> Iterator[int | Fraction]:
+        for item in self._typed(call.operands[0], items, "a list"):
+            if kind(item) != _NUMBER and not _is_numeral(item):
+                raise ExpressionError(f"{call} cannot {verb} an item that is {kind(item)}")
+            yield self._number(call.operands[0], item)
 
     def _alike(self, node: Node, left: Json, right: Json) -> tuple[Json, Json]:
         """Two operands, as numbers if one of them is a number."""
@@ -409,7 +413,8 @@ def _validate_call(node: Node) -> None:
         fits = cel.declares(name, node.is_method, len(operands))
         usage = f"CEL has no such form of it; most are written VALUE.{name}(…)"
     else:
-        known = suggestion(name, (*_OF_ONE_VALUE, *_OF_NUMBERS, *LOOPS, *_LIBRARY))
+        meant = {"min": "math.least", "max": "math.greatest"}.get(name, f"math.{name}")
+        known = suggestion(meant if meant in MATH else name, (*_OF_ONE_VALUE, *MATH, *LOOPS, *_LIBRARY))
         raise ExpressionError(f"unknown function '{name}'{known}", offset)
     if not fits:
         raise ExpressionError(f"'{name}' is used wrongly; {usage}", offset)

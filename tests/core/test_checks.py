@@ -281,6 +281,8 @@ def test_a_long_list_fits_the_budget():
             "check: args.to.endswith('x')",
             "at 'endswith('x')': unknown function 'endswith'; did you mean 'endsWith'?",
         ),
+        ("check: abs(args.n) < 1", "did you mean 'math.abs'?"),
+        ("check: max(args.n, 2) < 3", "did you mean 'math.greatest'?"),
         ("check: args.n + 1", "it has to be true or false"),
         ("check: args.xs.all(x > 1)", "write LIST.all(x, …)"),
         ("check: has(args)", "write has(args.FIELD)"),
