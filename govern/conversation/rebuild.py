@@ -99,11 +99,10 @@ def _item_annotation(annotation: Any) -> Any:
 
 def _restored(value: Json, annotation: Any) -> Any:
     """A value that stood as a placeholder has lost its type, and gets the one that its place declares."""
-    if annotation is None:
-        return value
-    for candidate in value, spelled(value):
-        with suppress(Exception):
-            return TypeAdapter(annotation).validate_python(candidate)
+    if annotation is not None:
+        for candidate in value, spelled(value):
+            with suppress(Exception):
+                return TypeAdapter(annotation).validate_python(candidate)
     if isinstance(value, Precise) and value != float(value):
         return Decimal(value.digits)  # Whoever took it for a float would round it.
     return value
