@@ -1,6 +1,6 @@
 from time import time
 
-from govern.conversation import threads
+from govern.conversation import resent, threads
 from govern.sidecar.credentials import Credentials
 from govern.store import retention
 from tests.core.support import Team
@@ -61,12 +61,14 @@ def test_only_notes_that_nothing_needs_are_dropped(location, sql):
 def test_a_history_that_a_pruned_run_shared_still_finds_its_run(location):
     store = aged(location).store
     known = threads.Threads(store, "desk", None, "key")
+    history = resent.Resent("desk", "Be brief.", resent.ReadHistory(b"[", None, []))
     for run in ("quiet", "busy"):
-        known.offer(run, "same", [], [])
+        known.offer(run, history, [])
     store.forget("quiet")
     store.backend.query("UPDATE leases SET at = 0")
     assert retention.prune(store, time() - DAY) == (0, 0)
-    assert [known.find("same", [], "again", takes=True, is_retry=False) for _ in range(2)] == ["busy"] * 2
+    same = history.prefix.digest()
+    assert [known.find(same, [], "again", takes=True, is_retry=False) for _ in range(2)] == ["busy"] * 2
 
 
 def test_one_replica_takes_each_turn(location):
