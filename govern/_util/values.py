@@ -163,17 +163,15 @@ def leaves(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
         yield path, value
 
 
-def keys_and_leaves(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
-    """Each key and scalar, with the keys above it. Records are also keyed by ids and addresses."""
+def keys(value: Json, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    """Each key in a value, with the keys above it. Records are also keyed by ids and addresses."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield path, key
-            yield from keys_and_leaves(item, (*path, key))
+            yield from keys(item, (*path, key))
     elif isinstance(value, list):
         for item in value:
-            yield from keys_and_leaves(item, path)
-    elif value is not None:
-        yield path, value
+            yield from keys(item, path)
 
 
 def lookup(value: Json, name: str) -> Json:

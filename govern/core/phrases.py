@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import cache, cached_property
 from typing import Generic, TypeVar
 
-from govern._util.values import Json, Path, keys_and_leaves, spelled
+from govern._util.values import Json, Path, keys, leaves, spelled
 from govern.sensitive.dates import readings
 from govern.sensitive.folding import MARKS, UNSPACED, fold
 from govern.sensitive.words import ENDING, PREFIX, stem
@@ -54,7 +54,8 @@ def _phrase(words: list[str]) -> str:
 
 def texts(value: Json) -> Iterator[tuple[Path, str]]:
     """Each scalar and key as text, with the keys above it; an amount also as its plain number."""
-    for path, leaf in keys_and_leaves(value):
+    yield from keys(value)
+    for path, leaf in leaves(value):
         yield path, (text := spelled(leaf))
         if text.isalnum():  # Most are one word or number, and the pattern is slow.
             continue

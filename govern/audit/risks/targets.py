@@ -1,8 +1,9 @@
 """Calls whose recipient, account or address stood only in text that a stranger could write."""
 
 from collections.abc import Iterator
+from itertools import chain
 
-from govern._util.values import keys_and_leaves, leaves, spelled
+from govern._util.values import keys, leaves, spelled
 from govern.audit import words
 from govern.audit.findings import Risk, Severity
 from govern.audit.trace import Trace
@@ -75,7 +76,7 @@ def _fields(result: Result) -> Iterator[str]:
     if words.gives_pages(result.call.action.tool):
         return
     echoes = {spelled(leaf).casefold() for _, leaf in leaves(result.call.action.args)}
-    for path, value in keys_and_leaves(result.parsed):
+    for path, value in chain(leaves(result.parsed), keys(result.parsed)):
         text = spelled(value).strip().casefold()
         is_prose = len(text.split()) > _MOST_WORDS or (path and has(head(path[-1]), words.FREE_TEXT))
         if not is_prose and text not in echoes:

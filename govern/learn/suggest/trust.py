@@ -1,11 +1,11 @@
 """Which parts of results may ground a value: what the good runs used or a service issues, never free text."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import chain
 
-from govern._util.values import Json, Path, leaves, spelled
+from govern._util.values import Json, keys, leaves, spelled
 from govern.audit import words
 from govern.audit.words import has, head
 from govern.core.links import bare
@@ -106,7 +106,8 @@ def _tidy_fields(tool: SeenTool) -> set[str]:
     names, untidy = set[str](), set[str]()
     for use in tool.successes:
         parsed = use.result.parsed
-        for path, leaf in chain(leaves(parsed), _data_keys(parsed)):
+        data_keys = ((path, key) for path, key in keys(parsed) if path and not shapes.is_key(key))
+        for path, leaf in chain(leaves(parsed), data_keys):
             if not path and not shapes.is_token(leaf) and len(spelled(leaf)) > _LONGEST_NOTICE:
                 return set()
             names.add(path[-1] if path else WHOLE)
@@ -115,18 +116,6 @@ def _tidy_fields(tool: SeenTool) -> set[str]:
     if names == {WHOLE}:
         return set() if untidy or head(words.own_part(tool.name)) in words.FREE_TEXT else names
     return {name for name in names if shapes.is_key(name) and field_key(name) not in untidy}
-
-
-def _data_keys(value: Json, path: Path = ()) -> Iterator[tuple[Path, str]]:
-    """Each key inside a field that is no name, as when records are keyed by ids or addresses."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            if path and not shapes.is_key(key):
-                yield path, key
-            yield from _data_keys(item, (*path, key))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _data_keys(item, path)
 
 
 def _gives_documents(tool: SeenTool) -> bool:
